@@ -1,0 +1,32 @@
+// What cpu/ and cuda/ each implement. Shapes, dtypes and devices are already checked; a bad value
+// throws std::runtime_error on the CPU and is a device-side assertion on CUDA.
+#pragma once
+
+#include "core/augment.h"
+#include "core/info_nce.h"
+#include "core/knn.h"
+#include "core/select_edges.h"
+
+namespace engage::backend {
+
+// Unused on the CPU.
+struct Queue {
+  int device;
+  void* stream;
+};
+
+// Told of every new allocation before it is written.
+void prepare_memory(void* data, size_t bytes);
+
+void augment(const Augment& job, Queue queue);
+
+KeptCounts count_edges(const SelectEdges& job, Queue queue);  // waits for the device
+void select_edges(const SelectEdges& job, Queue queue);
+
+void knn_setup(const KnnSetup& job, Queue queue);
+void knn_tile(const KnnTile& job, Queue queue);
+
+void info_nce_sums(const InfoNceTile& job, Queue queue);
+void info_nce_weights(const InfoNceTile& job, Queue queue);
+
+}  // namespace engage::backend

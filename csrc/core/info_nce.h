@@ -1,0 +1,49 @@
+// The quadratic part of Equation 1, one tile of cosines at a time. The views are interleaved, so
+// rows 2i and 2i + 1 are a positive pair; positives are handled exactly, outside the tiles.
+#pragma once
+
+#include "core/arrays.h"
+#include "core/tile.h"
+
+namespace engage {
+
+struct InfoNceTile {
+  Tile tile;
+  Real type;      // of cosines and per_row: float32 or float64
+  void* cosines;  // [tile.rows, tile.columns]; may be overwritten
+  int64_t points;
+  double inverse_temperature;
+  // Forward: the log of each point's sum over negatives so far, to update.
+  // Backward: what to subtract from each point's logits, to read.
+  void* per_row;
+  // Backward: exp(logit - per_row[i]) + exp(logit - per_row[j]) for each negative pair, else 0.
+  Real weight_type;
+  void* weights;  // may be `cosines`
+};
+
+// The logit of a pair that does not count. Finite, so that differences of logits are never NaN.
+constexpr float kExcluded = -1e30f;
+
+ENGAGE_INLINE bool is_negative_pair(uint32_t a, uint32_t b, uint32_t points) {
+  return a >> 1 != b >> 1 && a < points && b < points;
+}
+
+// log(sum * exp(peak)), held in two parts so that it neither overflows nor underflows.
+template <class T>
+struct LogSum {
+  T peak, sum;
+
+  ENGAGE_INLINE void merge(const LogSum& other) {
+    const T top = greater(peak, other.peak);
+    sum = sum * std::exp(peak - top) + other.sum * std::exp(other.peak - top);
+    peak = top;
+  }
+
+  ENGAGE_INLINE void add_to(T& total) const {
+    LogSum both{total, 1};
+    both.merge(*this);
+    total = both.peak + std::log(both.sum);
+  }
+};
+
+}  // namespace engage

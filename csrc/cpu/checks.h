@@ -1,0 +1,15 @@
+// Checks of values. Each throws for the first bad one, and says where it is.
+#pragma once
+
+#include "core/arrays.h"
+
+namespace engage::cpu {
+
+void check_graphs(const Graphs& graphs, int64_t nodes);
+void check_scores(const float* scores, int64_t nodes);
+void check_indices(const Indices& indices, int64_t limit, const char* rule);
+
+// For embeddings that gave a result that is not finite.
+[[noreturn]] void reject_embedding(const Rows& z);
+
+}  // namespace engage::cpu

@@ -1,0 +1,127 @@
+// Neighbour search: the minima of a tile, and the per-row steps of core/knn.h on one thread each.
+#include <algorithm>
+#include <atomic>
+
+#include "core/backend.h"
+#include "cpu/checks.h"
+#include "cpu/parallel.h"
+#include "cpu/simd.h"
+
+namespace engage::cpu {
+namespace {
+
+struct OneThread {
+  static constexpr int kSize = 1;
+
+  static int lane() { return 0; }
+  static void sync() {}
+  static int lowest_bit(uint32_t bits) { return __builtin_ctz(bits); }
+
+  template <class Value, class Combine>
+  static Value reduce(Value value, Combine) {
+    return value;
+  }
+
+  template <class T>
+  static double squared_distance(const T* a, const T* b, int64_t width) {
+    Wide sums[2]{};
+    int64_t c = 0;
+    const auto take = [&](Wide& sum) {
+      const Wide difference = widen(load(a + c) - load(b + c));
+      sum.add_product(difference, difference);
+      c += kLanes<T>;
+    };
+    while (c + 2 * kLanes<T> <= width) take(sums[0]), take(sums[1]);
+    if (c + kLanes<T> <= width) take(sums[0]);
+    sums[0].add(sums[1]);
+    double total = sums[0].total();
+    for (; c < width; ++c) total += double(a[c] - b[c]) * (a[c] - b[c]);
+    return total;
+  }
+};
+
+// The row and column minima of one group of rows.
+void find_minima(const KnnTile& job, int64_t row_group) {
+  static_assert(kAnchors == 16, "look_up takes a table of 16");
+  constexpr int kVectors = kGroup / kLanes<float>;
+  constexpr int kPanel = 1024;  // columns whose bounds stay in the first-level cache
+  const Search& search = job.search;
+  const Tile& tile = job.tile;
+  const float error = job.cosine_error;
+  for (int64_t panel = 0; panel < tile.columns; panel += kPanel) {
+    const int columns = int(lesser<int64_t>(kPanel, tile.columns - panel));
+    const int64_t first_other = tile.column_begin + panel;
+    const int32_t* anchors = search.anchors() + first_other;
+    const float* lengths = search.lengths() + first_other;
+    alignas(64) float column_least[kPanel];
+    std::fill_n(column_least, columns, kInfinity);
+    for (int64_t row = row_group * kGroup; row < (row_group + 1) * kGroup; ++row) {
+      const int64_t point = tile.row_begin + row;
+      const float* own_terms = search.terms_of_row(point);
+      const float* other_terms = search.terms_to_anchor(search.anchors()[point]) + first_other;
+      const float length = search.lengths()[point];
+      const float* cosines = job.cosines + row * tile.columns + panel;
+      float* minima = job.row_minima + (row * tile.columns + panel) / kGroup;
+      for (int group = 0; group < columns / kGroup; ++group) {
+        Floats least = splat(kInfinity);
+        for (int v = 0; v < kVectors; ++v) {
+          const int c = group * kGroup + v * kLanes<float>;
+          const Floats bound = lower_bound(look_up(own_terms, load(anchors + c)) + load(other_terms + c),
+                                           length * load(lengths + c), load(cosines + c), error);
+          least = lesser(least, bound);
+          store(column_least + c, lesser(load(column_least + c), bound));
+        }
+        minima[group] = least_of(least);
+      }
+    }
+    for (int c = 0; c < columns; ++c) {
+      job.column_minima[(panel + c) * (tile.rows / kGroup) + row_group] = column_least[c];
+    }
+  }
+}
+
+template <class T>
+void set_up(const KnnSetup& job) {
+  const Rows& z = job.search.z;
+  std::atomic<bool> finite = true;
+  parallel(job.search.padded, 8 * z.width + 200, [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      if (!measure_row<T, float>(OneThread{}, job, row)) finite = false;
+    }
+  });
+  if (!finite) reject_embedding(z);
+  parallel(job.search.padded, 200, [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) enter_row(OneThread{}, job, row);
+  });
+}
+
+// A row has far more candidates than a mirrored column, so threads share each kind out evenly.
+template <class T>
+void refine(const KnnTile& job) {
+  const int64_t rows = job.tile.rows, mirrored = job.tile.lines() - rows;
+  parallel(rows, 1000, [&](int64_t begin, int64_t end) {
+    for (int64_t line = begin; line < end; ++line) refine_line<T>(OneThread{}, job, line);
+    for (int64_t column = mirrored * begin / rows; column < mirrored * end / rows; ++column) {
+      refine_line<T>(OneThread{}, job, rows + column);
+    }
+  });
+}
+
+}  // namespace
+}  // namespace engage::cpu
+
+namespace engage::backend {
+
+void knn_setup(const KnnSetup& job, Queue) {
+  STD_TORCH_CHECK(job.operand_type == Real::kFloat32, "the CPU multiplies in float32");
+  job.search.z.type == Real::kFloat32 ? cpu::set_up<float>(job) : cpu::set_up<double>(job);
+}
+
+void knn_tile(const KnnTile& job, Queue) {
+  cpu::parallel(job.tile.rows / kGroup, kGroup * job.tile.columns, [&](int64_t begin, int64_t end) {
+    for (int64_t group = begin; group < end; ++group) cpu::find_minima(job, group);
+  });
+  job.search.z.type == Real::kFloat32 ? cpu::refine<float>(job) : cpu::refine<double>(job);
+}
+
+}  // namespace engage::backend
