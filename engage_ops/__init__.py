@@ -1,0 +1,38 @@
+"""Fused, explanation-guided views for graph contrastive learning.
+
+Importing the package registers the operators as ``torch.ops.engage.NAME``. It needs only torch.
+"""
+
+from engage_ops import reference
+from engage_ops.augment import GuidedAugment
+from engage_ops.functional import (
+    guided_edge_mask,
+    guided_feature_mask,
+    guided_features,
+    guided_views,
+    info_nce,
+    knn,
+    sam_scores,
+    select_edges,
+)
+from engage_ops.ivf import IVFSearch
+from engage_ops.reference import rescale
+from engage_ops.scores import sam
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "GuidedAugment",
+    "IVFSearch",
+    "guided_edge_mask",
+    "guided_feature_mask",
+    "guided_features",
+    "guided_views",
+    "info_nce",
+    "knn",
+    "reference",
+    "rescale",
+    "sam",
+    "sam_scores",
+    "select_edges",
+]

@@ -1,0 +1,193 @@
+"""The augmentation operators: seed, kernel, gradient and result shapes."""
+
+from typing import Any
+
+import torch
+from torch import Generator, Tensor
+
+from engage_ops.ops import native
+from engage_ops.ops.registration import fake, public_op
+from engage_ops.seeds import seed_or_draw
+
+Pair = tuple[Tensor, Tensor]
+Views = tuple[Tensor, Tensor, Tensor, Tensor, Tensor]
+RANDOM = torch.Tag.nondeterministic_seeded
+RNG = "Tensor? seed=None, Generator? generator=None"
+
+
+class MaskedFeatures(torch.autograd.Function):
+    """Ties views that a kernel already made to their inputs.
+
+    Masking is its own adjoint, so the backward pass is the same kernel on the two gradients. It
+    draws the masks again from the seed, and can itself be differentiated.
+    """
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        first: Tensor,
+        second: Tensor,
+        views: Pair,
+        scores: Tensor,
+        lambda_f: float,
+        ptr: Tensor | None,
+        seed: Tensor,
+    ) -> Pair:
+        ctx.save_for_backward(scores.detach(), ptr, seed)
+        ctx.lambda_f = lambda_f
+        return views
+
+    @staticmethod
+    def backward(ctx: Any, grad1: Tensor, grad2: Tensor) -> tuple[Tensor | None, ...]:
+        scores, ptr, seed = ctx.saved_tensors
+        grads = native.kernels._guided_features.default(scores, grad1, grad2, ctx.lambda_f, ptr, seed)
+        return *_with_gradient(grad1, grad2, grads, scores, ctx.lambda_f, ptr, seed), *[None] * 5
+
+
+def _with_gradient(
+    first: Tensor,
+    second: Tensor,
+    views: Pair,
+    scores: Tensor,
+    lambda_f: float,
+    ptr: Tensor | None,
+    seed: Tensor,
+) -> Pair:
+    if (first.requires_grad or second.requires_grad) and torch.is_grad_enabled():
+        return MaskedFeatures.apply(first, second, views, scores.detach(), lambda_f, ptr, seed)
+    return views
+
+
+@public_op("(Tensor z, Tensor neighbors, *, Tensor? ptr=None) -> Tensor")
+def sam_scores(z: Tensor, neighbors: Tensor, *, ptr: Tensor | None = None) -> Tensor:
+    return native.kernels._sam_scores.default(z, neighbors, ptr)
+
+
+@public_op(
+    "(Tensor scores, Tensor edge_index, float lambda_e=0., *, Tensor? ptr=None, bool undirected=True,"
+    f" {RNG}) -> (Tensor, Tensor)",
+    RANDOM,
+)
+def guided_edge_mask(
+    scores: Tensor,
+    edge_index: Tensor,
+    lambda_e: float = 0.0,
+    *,
+    ptr: Tensor | None = None,
+    undirected: bool = True,
+    seed: Tensor | None = None,
+    generator: Generator | None = None,
+) -> Pair:
+    seed = seed_or_draw(seed, generator, scores.device)
+    return native.kernels._guided_edge_mask.default(scores, edge_index, lambda_e, ptr, undirected, seed)
+
+
+@public_op(
+    f"(Tensor scores, SymInt num_features, float lambda_f=0., *, Tensor? ptr=None, {RNG})"
+    " -> (Tensor, Tensor)",
+    RANDOM,
+)
+def guided_feature_mask(
+    scores: Tensor,
+    num_features: int,
+    lambda_f: float = 0.0,
+    *,
+    ptr: Tensor | None = None,
+    seed: Tensor | None = None,
+    generator: Generator | None = None,
+) -> Pair:
+    seed = seed_or_draw(seed, generator, scores.device)
+    return native.kernels._guided_feature_mask.default(scores, num_features, lambda_f, ptr, seed)
+
+
+@public_op(
+    f"(Tensor scores, Tensor x, float lambda_f=0., *, Tensor? ptr=None, {RNG}) -> (Tensor, Tensor)", RANDOM
+)
+def guided_features(
+    scores: Tensor,
+    x: Tensor,
+    lambda_f: float = 0.0,
+    *,
+    ptr: Tensor | None = None,
+    seed: Tensor | None = None,
+    generator: Generator | None = None,
+) -> Pair:
+    seed = seed_or_draw(seed, generator, scores.device)
+    views = native.kernels._guided_features.default(scores, x, None, lambda_f, ptr, seed)
+    return _with_gradient(x, x, views, scores, lambda_f, ptr, seed)
+
+
+@public_op(
+    "(Tensor z, Tensor neighbors, Tensor x, Tensor edge_index, float lambda_e=0., float lambda_f=0., *,"
+    f" Tensor? ptr=None, bool per_graph=False, bool undirected=True, {RNG})"
+    " -> (Tensor edge_mask1, Tensor edge_mask2, Tensor x1, Tensor x2, Tensor scores)",
+    RANDOM,
+)
+def guided_views(
+    z: Tensor,
+    neighbors: Tensor,
+    x: Tensor,
+    edge_index: Tensor,
+    lambda_e: float = 0.0,
+    lambda_f: float = 0.0,
+    *,
+    ptr: Tensor | None = None,
+    per_graph: bool = False,
+    undirected: bool = True,
+    seed: Tensor | None = None,
+    generator: Generator | None = None,
+) -> Views:
+    seed = seed_or_draw(seed, generator, z.device)
+    mask1, mask2, x1, x2, scores = native.kernels._guided_views.default(
+        z, neighbors, x, edge_index, lambda_e, lambda_f, ptr, per_graph, undirected, seed
+    )
+    x1, x2 = _with_gradient(x, x, (x1, x2), scores, lambda_f, ptr if per_graph else None, seed)
+    return mask1, mask2, x1, x2, scores
+
+
+@public_op(
+    "(Tensor edge_index, Tensor mask1, Tensor mask2) -> (Tensor, Tensor)", torch.Tag.dynamic_output_shape
+)
+def select_edges(edge_index: Tensor, mask1: Tensor, mask2: Tensor) -> Pair:
+    return native.kernels._select_edges.default(edge_index, mask1, mask2)
+
+
+def _empty_pair(like: Tensor, shape: tuple[int, ...], dtype: torch.dtype) -> Pair:
+    return like.new_empty(shape, dtype=dtype), like.new_empty(shape, dtype=dtype)
+
+
+@fake("_mean_pool")
+def _(z: Tensor, ptr: Tensor) -> Tensor:
+    return z.new_empty((ptr.size(0) - 1, z.size(1)), dtype=torch.float64)
+
+
+@fake("_sam_scores")
+def _(z: Tensor, *_: Any) -> Tensor:
+    return z.new_empty(z.size(0), dtype=torch.float32)
+
+
+@fake("_guided_edge_mask")
+def _(scores: Tensor, edge_index: Tensor, *_: Any) -> Pair:
+    return _empty_pair(scores, (edge_index.size(1),), torch.bool)
+
+
+@fake("_guided_feature_mask")
+def _(scores: Tensor, num_features: int, *_: Any) -> Pair:
+    return _empty_pair(scores, (scores.size(0), num_features), torch.bool)
+
+
+@fake("_guided_features")
+def _(scores: Tensor, x: Tensor, *_: Any) -> Pair:
+    return _empty_pair(x, x.shape, x.dtype)
+
+
+@fake("_guided_views")
+def _(z: Tensor, neighbors: Tensor, x: Tensor, edge_index: Tensor, *_: Any) -> Views:
+    masks = _empty_pair(z, (edge_index.size(1),), torch.bool)
+    return *masks, *_empty_pair(x, x.shape, x.dtype), z.new_empty(z.size(0), dtype=torch.float32)
+
+
+@fake("_select_edges")
+def _(edge_index: Tensor, *_: Any) -> Pair:
+    kept = torch.library.get_ctx().new_dynamic_size
+    return edge_index.new_empty((2, kept())), edge_index.new_empty((2, kept()))

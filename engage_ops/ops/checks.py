@@ -1,0 +1,23 @@
+"""Checks for the ops that begin in Python, worded and raised like those of csrc/ops/checks.h."""
+
+import torch
+from torch import Tensor
+
+FLOATS = (torch.float32, torch.float16, torch.bfloat16, torch.float64)
+
+
+def check_embeddings(name: str, z: Tensor) -> None:
+    if z.dim() != 2:
+        raise RuntimeError(f"{name} must have shape [rows, width], got {list(z.shape)}")
+    if z.dtype not in FLOATS:
+        got = str(z.dtype).removeprefix("torch.")
+        raise RuntimeError(f"{name} must have dtype float32, float16, bfloat16 or float64, got {got}")
+
+
+def check_neighbor_count(k: int) -> None:
+    if k < 0:
+        raise RuntimeError(f"k must not be negative, got {k}")
+
+
+def at_least_float32(*tensors: Tensor) -> torch.dtype:
+    return torch.float64 if any(tensor.dtype == torch.float64 for tensor in tensors) else torch.float32

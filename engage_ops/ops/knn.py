@@ -1,0 +1,45 @@
+"""Exact neighbour search. csrc/core/knn.h explains the bounds that make it exact."""
+
+import torch
+from torch import Tensor
+
+from engage_ops.ops import native
+from engage_ops.ops.checks import at_least_float32, check_embeddings, check_neighbor_count
+from engage_ops.ops.registration import fake, public_op, python_kernel
+from engage_ops.ops.tiling import PLANS, upper_tiles
+
+
+def _cosine_error(operand: Tensor) -> float:
+    """The most that the GEMM can be off for two unit vectors: rounded operands, then the sum."""
+    rounding = torch.finfo(operand.dtype).eps
+    if operand.is_cpu and torch.backends.mkldnn.matmul.fp32_precision not in ("none", "ieee"):
+        rounding = 2 * torch.finfo(torch.bfloat16).eps  # the user lets oneDNN multiply in fewer bits
+    return rounding + (operand.size(1) + 8) * 2.0**-22
+
+
+@python_kernel("(Tensor z, int k) -> Tensor")
+def _knn(z: Tensor, k: int) -> Tensor:
+    k = min(k, z.size(0) - 1)
+    if k <= 0:
+        return z.new_empty((z.size(0), 0), dtype=torch.int64)
+    z = z.to(at_least_float32(z)).contiguous()
+    operand, bounds, distances, neighbors = native.kernels._knn_setup.default(
+        z, k, PLANS[z.device.type].half_operands
+    )
+    error = _cosine_error(operand)
+    for row, column, cosines in upper_tiles(operand, operand):
+        native.kernels._knn_tile.default(z, cosines, row, column, error, bounds, distances, neighbors)
+    return neighbors
+
+
+@fake("_knn")
+def _(z: Tensor, k: int) -> Tensor:
+    columns = torch.sym_max(torch.sym_min(k, z.size(0) - 1), 0)
+    return z.new_empty((z.size(0), columns), dtype=torch.int64)
+
+
+@public_op("(Tensor z, int k) -> Tensor")
+def knn(z: Tensor, k: int) -> Tensor:
+    check_embeddings("z", z)
+    check_neighbor_count(k)
+    return torch.ops.engage._knn.default(z.detach(), k)

@@ -1,0 +1,89 @@
+"""Loads the compiled libraries and declares their kernels, the private ops ``engage::_NAME``.
+
+A kernel is a pure function of its tensors, the seed included, and has no gradient.
+"""
+
+from importlib.util import find_spec
+from typing import Any, NoReturn
+
+import torch
+
+if torch.__version__ < "2.11.0.dev":
+    raise ImportError(
+        f"engage_ops needs torch 2.11 or later, found {torch.__version__}. "
+        "Upgrade it with: pip install --upgrade torch"
+    )
+
+SCHEMAS = {
+    "_mean_pool": "(Tensor z, Tensor ptr) -> Tensor",
+    "_sam_scores": "(Tensor z, Tensor neighbors, Tensor? ptr) -> Tensor",
+    "_guided_edge_mask": (
+        "(Tensor scores, Tensor edge_index, float lambda_e, Tensor? ptr, bool undirected, Tensor seed)"
+        " -> (Tensor, Tensor)"
+    ),
+    "_guided_feature_mask": (
+        "(Tensor scores, SymInt num_features, float lambda_f, Tensor? ptr, Tensor seed) -> (Tensor, Tensor)"
+    ),
+    "_guided_features": (
+        "(Tensor scores, Tensor x, Tensor? second, float lambda_f, Tensor? ptr, Tensor seed)"
+        " -> (Tensor, Tensor)"
+    ),
+    "_guided_views": (
+        "(Tensor z, Tensor neighbors, Tensor x, Tensor edge_index, float lambda_e, float lambda_f,"
+        " Tensor? ptr, bool per_graph, bool undirected, Tensor seed)"
+        " -> (Tensor, Tensor, Tensor, Tensor, Tensor)"
+    ),
+    "_select_edges": "(Tensor edge_index, Tensor mask1, Tensor mask2) -> (Tensor, Tensor)",
+    "_knn_setup": "(Tensor z, int k, bool half_operand) -> (Tensor, Tensor, Tensor, Tensor)",
+    "_knn_tile": (
+        "(Tensor z, Tensor cosines, int row_begin, int column_begin, float cosine_error,"
+        " Tensor bounds, Tensor(a!) distances, Tensor(b!) neighbors) -> ()"
+    ),
+    "_info_nce_sums": (
+        "(Tensor(a!) cosines, int row_begin, int column_begin, int points, float temperature,"
+        " Tensor(b!) log_sums) -> ()"
+    ),
+    "_info_nce_weights": (
+        "(Tensor(a!) cosines, int row_begin, int column_begin, int points, float temperature,"
+        " Tensor offsets, Tensor(b!)? half_weights) -> ()"
+    ),
+}
+
+
+def declare_kernels(library: torch.library.Library) -> None:
+    for name, schema in SCHEMAS.items():
+        library.define(name + schema, tags=[torch.Tag.pt2_compliant_tag])
+        library.impl(name, torch.library.fallthrough_kernel, "Autograd")
+
+
+def _load(name: str) -> bool:
+    spec = find_spec(f"engage_ops.{name}")
+    if spec is not None:
+        torch.ops.load_library(spec.origin)
+    return spec is not None
+
+
+def _refuse_cuda(*_: Any) -> NoReturn:
+    raise RuntimeError(
+        "engage_ops was built without nvcc, so it cannot take CUDA tensors. Install the CUDA toolkit, put "
+        "nvcc on PATH and install engage-ops again with pip's --force-reinstall --no-deps --no-cache-dir; "
+        "or move the tensors to the CPU."
+    )
+
+
+library = torch.library.Library("engage", "DEF")
+declare_kernels(library)
+kernels = torch.ops.engage
+
+# Torch has already probed the processor, and honours ATEN_CPU_CAPABILITY.
+CPU_LIBRARY = {"AVX512": "_cpu_avx512", "AVX2": "_cpu_avx2"}.get(
+    torch.backends.cpu.get_cpu_capability(), "_cpu_portable"
+)
+if not _load(CPU_LIBRARY):
+    raise ImportError(
+        "engage_ops was imported from a source folder that has not been built. Run 'pip install -e .' "
+        "there, or start Python in another folder to use the installed package."
+    )
+if not (torch.version.cuda and _load("_cuda")):
+    for _name in SCHEMAS:
+        library.impl(_name, _refuse_cuda, "CUDA")

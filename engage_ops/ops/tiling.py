@@ -1,0 +1,66 @@
+"""Walks the upper triangle of a symmetric product with a library GEMM, for knn and info_nce alike."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+# Tiles begin and end at multiples of this, as csrc/core/tile.h requires.
+GROUP = 32
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How one kind of device multiplies."""
+
+    half_operands: bool
+    rows: int
+    columns: int
+    # Up to this size the matrix is one tile: there, launches cost more than symmetry saves.
+    whole: int
+
+
+# A CPU tile stays in the last-level cache. A GPU tile fills the chip, and takes at most 256 MiB.
+PLANS = {
+    "cpu": Plan(half_operands=False, rows=256, columns=4096, whole=0),
+    "cuda": Plan(half_operands=True, rows=2048, columns=32768, whole=6144),
+}
+
+
+def round_up(count: int, step: int) -> int:
+    return -(-count // step) * step
+
+
+def multiply(a: Tensor, b: Tensor, buffer: Tensor | None = None) -> Tensor:
+    """``a @ b`` summed and returned in at least float32, whatever autocast says. May use ``buffer``."""
+    if a.dtype == torch.float16:
+        if not torch.backends.cuda.matmul.allow_fp16_accumulation:
+            return torch.mm(a, b, out_dtype=torch.float32)
+        # That setting would sum in float16. Halves are exact in float32, and in TF32 too.
+        a, b = a.float(), b.float()
+    shape = a.size(0), b.size(1)
+    out = a.new_empty(shape) if buffer is None else buffer[: shape[0] * shape[1]].view(shape)
+    return torch.mm(a, b, out=out)
+
+
+def add_product(total: Tensor, a: Tensor, b: Tensor) -> None:
+    if a.dtype == total.dtype:
+        total.addmm_(a, b)
+    else:
+        total.add_(multiply(a, b))
+
+
+def upper_tiles(left: Tensor, right: Tensor) -> Iterator[tuple[int, int, Tensor]]:
+    """Yields (first row, first column, tile) of ``left @ right.T``. A tile lasts until the next.
+
+    Strips of rows come last to first, so that each point meets a long row of candidates before the
+    short columns of the strips above it.
+    """
+    plan, size = PLANS[left.device.type], left.size(0)
+    rows, columns = (size, size) if size <= plan.whole else (min(plan.rows, size), min(plan.columns, size))
+    buffer = None if left.dtype == torch.float16 else left.new_empty(rows * columns)
+    for row in reversed(range(0, size, rows)):
+        strip = left[row : row + rows]
+        for column in range(row, size, columns):
+            yield row, column, multiply(strip, right[column : column + columns].T, buffer)

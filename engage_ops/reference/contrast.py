@@ -1,0 +1,23 @@
+"""Neighbour search and the contrastive loss, with the whole matrix in memory."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+def knn(z: Tensor, k: int) -> Tensor:
+    """The nearest other rows, from true differences in float64."""
+    z = z.detach().double()
+    distances = torch.cdist(z, z, compute_mode="donot_use_mm_for_euclid_dist").fill_diagonal_(torch.inf)
+    return distances.argsort(dim=1, stable=True)[:, : max(min(k, len(z) - 1), 0)]
+
+
+def info_nce(z1: Tensor, z2: Tensor, temperature: float = 0.5) -> Tensor:
+    """Equation 1, averaged over both views' anchors."""
+    z = torch.cat([z1, z2])
+    z = z.to(torch.promote_types(z.dtype, torch.float32))
+    norms = z.norm(dim=1, keepdim=True)
+    z = z / norms.where(norms > 0, torch.inf)  # a zero row has no direction, and gets no gradient
+    logits = (z @ z.T / temperature).fill_diagonal_(-torch.inf)
+    twins = torch.arange(len(z), device=z.device).roll(len(z1))
+    return F.cross_entropy(logits, twins)
