@@ -25,6 +25,7 @@ void select_edges(const SelectEdges& job, Queue queue);
 
 void knn_setup(const KnnSetup& job, Queue queue);
 void knn_tile(const KnnTile& job, Queue queue);
+void fixed_product(const FixedProduct& job);  // x86 only
 
 void info_nce_sums(const InfoNceTile& job, Queue queue);
 void info_nce_weights(const InfoNceTile& job, Queue queue);

@@ -16,11 +16,13 @@ ENGAGE_INLINE bool bernoulli(uint32_t bits, float probability) {
 
 ENGAGE_INLINE bool is_protected(float importance, float threshold) { return importance > threshold; }
 
+// Flags are unsigned integers that hold 0 or 1: compilers do not vectorise loops over bool.
+template <class Flag>
 struct Keep {
-  bool view1, view2;
-};
+  Flag view1, view2;
 
-ENGAGE_INLINE Keep keep(bool protect, bool drawn) { return {bool(protect | drawn), bool(protect | !drawn)}; }
+  ENGAGE_INLINE Keep(Flag protect, Flag drawn) : view1(protect | drawn), view2(protect | (drawn ^ 1)) {}
+};
 
 // One threshold for all, or each node's graph's.
 struct Thresholds {
@@ -49,7 +51,7 @@ struct ParkedEdge {
   }
 
   ENGAGE_INLINE int16_t bucket() const { return int16_t(high << 7 | low >> 1); }
-  ENGAGE_INLINE bool drawn() const { return low & 1; }
+  ENGAGE_INLINE uint8_t drawn() const { return low & 1; }
 };
 
 }  // namespace engage

@@ -1,4 +1,4 @@
-// Exact neighbour search. A library GEMM in low precision gives a lower bound on every squared
+// Exact neighbour search. A GEMM in low precision gives a lower bound on every squared
 // distance; candidates are then measured exactly, best bound first, until no bound can beat the
 // k-th distance found.
 //
@@ -37,9 +37,22 @@ struct Search {
   ENGAGE_INLINE int32_t* anchors() const { return reinterpret_cast<int32_t*>(lengths() + padded); }
 };
 
+// Float16 is for CUDA; fixed point, in steps of 1 / kFixedOne, for x86.
+enum class OperandType { kFloat32, kFloat16, kFixed16 };
+constexpr float kFixedOne = 32767;
+
+template <class Operand>
+ENGAGE_INLINE Operand as_operand(float value) {
+  if constexpr (std::is_same_v<Operand, int16_t>) {
+    return int16_t(value * kFixedOne + copysignf(0.5f, value));
+  } else {
+    return Operand(value);
+  }
+}
+
 struct KnnSetup {
   Search search;
-  Real operand_type;  // float16 or float32
+  OperandType operand_type;
   int64_t operand_width;
   void* operand;             // [padded, operand_width]: residuals of length 1, zero padded
   double* anchor_distances;  // scratch, [rows, kAnchors]
@@ -57,6 +70,13 @@ struct KnnSetup {
     const uint32_t share = uint32_t(search.z.count) / anchor_count();
     return anchor * share + (anchor * 0x9E3779B9u >> 4) % share;
   }
+};
+
+// out = a b^T for contiguous fixed-point matrices whose rows come in whole groups.
+struct FixedProduct {
+  const int16_t *a, *b;
+  int64_t a_rows, b_rows, width;
+  float* out;
 };
 
 struct KnnTile {
@@ -140,7 +160,7 @@ ENGAGE_INLINE bool measure_row(Team team, const KnnSetup& setup, int64_t row) {
     const T *own = z.row<T>(row), *origin = z.row<T>(setup.anchor_row(anchor));
     const T scale = T(1 / sqrt(nearest));
     for (int64_t c = team.lane(); c < filled; c += team.kSize) {
-      operand[c] = Operand(float((own[c] - origin[c]) * scale));
+      operand[c] = as_operand<Operand>(float((own[c] - origin[c]) * scale));
     }
   }
   for (int64_t c = filled + team.lane(); c < setup.operand_width; c += team.kSize) {

@@ -101,7 +101,7 @@ void decide_batch(const Augment& job, const Thresholds& thresholds, int64_t firs
     protect[i] = is_protected(edge_importance(job.scores[source], job.scores[target]), thresholds.at(source));
   }
   for (int i = 0; i < count; ++i) {
-    const Keep kept = keep(protect[i], ParkedEdge{mask1[i], mask2[i]}.drawn());
+    const Keep<uint8_t> kept(protect[i], ParkedEdge{mask1[i], mask2[i]}.drawn());
     mask1[i] = kept.view1;
     mask2[i] = kept.view2;
   }

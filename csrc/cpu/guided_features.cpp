@@ -14,21 +14,27 @@ namespace {
 constexpr float kProtected = 2.f;
 
 // Spreads each node's score over its elements. False if they are all protected.
-bool spread_scores(const Augment& job, const Thresholds& thresholds, int64_t first, int count,
+bool spread_scores(const Augment& job, const Thresholds thresholds, int64_t first, int count,
                    float* chances) {
-  const int64_t width = job.features.width;
-  int64_t node = first / width;
-  float least = kProtected;
-  for (int64_t i = 0, row_end = width - first % width; i < count; i = row_end, row_end += width, ++node) {
-    const float score = job.scores[node];
-    // No branch: it would be mispredicted on narrow matrices.
-    const float chance = greater(score, kProtected * is_protected(score, thresholds.at(node)));
-    least = lesser(least, chance);
-    // Whole vectors: the next row, or the buffer's spare end, takes the overshoot.
-    const int64_t end = lesser<int64_t>(row_end, count);
-    for (; i < end; i += kLanes<float>) store(chances + i, splat(chance));
+  const int64_t width = job.features.width, first_node = first / width;
+  const int nodes = int((first + count - 1) / width - first_node) + 1;
+  alignas(64) float storage[kBatch];
+  float* of_nodes = width == 1 ? chances : storage;
+  int exposed = 0;
+  for (int i = 0; i < nodes; ++i) {
+    const float score = job.scores[first_node + i];
+    const bool protect = is_protected(score, thresholds.at(first_node + i));
+    of_nodes[i] = protect ? kProtected : score;
+    exposed += protect ? 0 : 1;
   }
-  return least < kProtected;
+  if (exposed == 0 || width == 1) return exposed > 0;
+  for (int64_t i = 0, begin = -(first % width); i < nodes; ++i, begin += width) {
+    // Whole vectors: the next row, or the buffer's spare end, takes the overshoot.
+    const Floats chance = splat(of_nodes[i]);
+    const int64_t end = lesser<int64_t>(begin + width, count);
+    for (int64_t at = greater<int64_t>(begin, 0); at < end; at += kLanes<float>) store(chances + at, chance);
+  }
+  return true;
 }
 
 void draw_bits(uint64_t seed, int64_t first, int count, uint32_t* bits) {
@@ -67,9 +73,9 @@ void mask_batch(const Augment& job, const Thresholds& thresholds, int64_t first,
   alignas(64) uint32_t bits[kBatch];
   draw_bits(*job.seed, first, count, bits);
   for (int i = 0; i < count; ++i) {
-    const Keep kept = keep(chances[i] == kProtected, bernoulli(bits[i], chances[i]));
-    output1[i] = input1[i] & -Element(kept.view1);
-    output2[i] = input2[i] & -Element(kept.view2);
+    const Keep<Element> kept(chances[i] == kProtected, bernoulli(bits[i], chances[i]));
+    output1[i] = input1[i] & -kept.view1;
+    output2[i] = input2[i] & -kept.view2;
   }
 }
 

@@ -83,10 +83,12 @@ void find_minima(const KnnTile& job, int64_t row_group) {
 template <class T>
 void set_up(const KnnSetup& job) {
   const Rows& z = job.search.z;
+  const auto measure = job.operand_type == OperandType::kFixed16 ? measure_row<T, int16_t, OneThread>
+                                                                 : measure_row<T, float, OneThread>;
   std::atomic<bool> finite = true;
   parallel(job.search.padded, 8 * z.width + 200, [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) {
-      if (!measure_row<T, float>(OneThread{}, job, row)) finite = false;
+      if (!measure(OneThread{}, job, row)) finite = false;
     }
   });
   if (!finite) reject_embedding(z);
@@ -113,7 +115,7 @@ void refine(const KnnTile& job) {
 namespace engage::backend {
 
 void knn_setup(const KnnSetup& job, Queue) {
-  STD_TORCH_CHECK(job.operand_type == Real::kFloat32, "the CPU multiplies in float32");
+  STD_TORCH_CHECK(job.operand_type != OperandType::kFloat16, "the CPU does not multiply in float16");
   job.search.z.type == Real::kFloat32 ? cpu::set_up<float>(job) : cpu::set_up<double>(job);
 }
 

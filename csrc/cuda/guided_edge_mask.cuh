@@ -77,7 +77,7 @@ ENGAGE_DEVICE void decide_quad(const Augment& job, const Thresholds& thresholds,
                                              job.scores[stage.edge_index.at(1, first + i)]),
                              threshold);
     }
-    const Keep kept = keep(protect, parked.drawn());
+    const Keep<uint32_t> kept(protect, parked.drawn());
     mask1.at[i] = kept.view1;
     mask2.at[i] = kept.view2;
   }

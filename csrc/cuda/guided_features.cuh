@@ -70,7 +70,7 @@ ENGAGE_DEVICE void mask_features(const Augment& job, const Thresholds& threshold
           score = job.scores[++node];
           protect = is_protected(score, thresholds.at(node));
         }
-        const Keep kept = keep(protect, bernoulli(bits.word[w], score));
+        const Keep<uint32_t> kept(protect, bernoulli(bits.word[w], score));
         if (!kept.view1) view1.at[i] = 0;
         if (!kept.view2) view2.at[i] = 0;
       }

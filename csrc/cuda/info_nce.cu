@@ -4,7 +4,7 @@
 namespace engage::cuda {
 namespace {
 
-ENGAGE_DEVICE float exponential(float x) { return __expf(x); }
+ENGAGE_DEVICE float exponential(float x) { return fast_exp(x); }
 ENGAGE_DEVICE double exponential(double x) { return exp(x); }
 
 // Four neighbouring logits of one row.

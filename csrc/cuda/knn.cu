@@ -36,10 +36,10 @@ struct WarpTeam {
   }
 };
 
-template <class T, class Operand>
+template <class T>
 ENGAGE_KERNEL void measure_rows_kernel(const KnnSetup job) {
   if (warp_in_grid() >= job.search.padded) return;
-  const bool finite = measure_row<T, Operand>(WarpTeam{}, job, warp_in_grid());
+  const bool finite = measure_row<T, __half>(WarpTeam{}, job, warp_in_grid());
   ENGAGE_REQUIRE(finite, ENGAGE_BAD_EMBEDDING);
 }
 
@@ -111,9 +111,7 @@ void launch_warps(void (*kernel)(Job), int64_t warps, const Job& job, backend::Q
 
 template <class T>
 void set_up(const KnnSetup& job, backend::Queue queue) {
-  const auto measure =
-      job.operand_type == Real::kFloat16 ? measure_rows_kernel<T, __half> : measure_rows_kernel<T, float>;
-  launch_warps(measure, job.search.padded, job, queue);
+  launch_warps(measure_rows_kernel<T>, job.search.padded, job, queue);
   launch_warps(enter_rows_kernel, job.search.padded, job, queue);
 }
 
@@ -123,8 +121,11 @@ void set_up(const KnnSetup& job, backend::Queue queue) {
 namespace engage::backend {
 
 void knn_setup(const KnnSetup& job, Queue queue) {
+  if (job.operand_type != OperandType::kFloat16) throw std::runtime_error("CUDA multiplies in float16");
   job.search.z.type == Real::kFloat32 ? cuda::set_up<float>(job, queue) : cuda::set_up<double>(job, queue);
 }
+
+void fixed_product(const FixedProduct&) { throw std::runtime_error("CUDA multiplies in float16"); }
 
 void knn_tile(const KnnTile& job, Queue queue) {
   using namespace cuda;

@@ -23,22 +23,25 @@ Search as_search(Workspace& workspace, const Tensor& z, const Tensor& bounds, co
 }
 
 // Returns the GEMM's operand and the search's state: bounds, distances and neighbours.
-std::tuple<Tensor, Tensor, Tensor, Tensor> knn_setup(Tensor z, int64_t k, bool half_operand) {
+std::tuple<Tensor, Tensor, Tensor, Tensor> knn_setup(Tensor z, int64_t k, ScalarType operand_type) {
   check_points(z);
   const int64_t rows = z.size(0), padded = padded_rows(z);
   STD_TORCH_CHECK(0 < k && k < rows, "k must lie between 1 and rows - 1, got ", k);
   Workspace workspace(z);
-  const ScalarType operand_type = half_operand ? ScalarType::Half : ScalarType::Float;
   // Tensor cores want rows of whole 16-byte words.
-  const int64_t operand_width = half_operand ? ceil_div(z.size(1), 8) * 8 : z.size(1);
+  const int64_t operand_width = ceil_div(z.size(1), 8) * 8;
   const Tensor operand = workspace.empty({padded, operand_width}, operand_type);
+  Argument{"operand", operand}.dtype("float32, float16 or int16",
+                                     {ScalarType::Float, ScalarType::Half, ScalarType::Short});
   const Tensor bounds = workspace.empty({Search::kBoundWords * padded}, ScalarType::Float);
   const Tensor distances = workspace.empty({rows, k}, ScalarType::Double);
   const Tensor neighbors = workspace.empty({rows, k}, ScalarType::Long);
 
   KnnSetup job{};
   job.search = as_search(workspace, z, bounds, distances, neighbors);
-  job.operand_type = as_real(operand_type);
+  job.operand_type = operand_type == ScalarType::Short  ? OperandType::kFixed16
+                     : operand_type == ScalarType::Half ? OperandType::kFloat16
+                                                        : OperandType::kFloat32;
   job.operand_width = operand_width;
   job.operand = operand.mutable_data_ptr();
   job.anchor_distances = workspace.scratch<double>(rows * kAnchors);
@@ -67,9 +70,22 @@ void knn_tile(Tensor z, Tensor cosines, int64_t row_begin, int64_t column_begin,
   backend::knn_tile(job, workspace.queue);
 }
 
+void fixed_product(Tensor a, Tensor b, Tensor out) {
+  Argument{"a", a}.shape("[rows, width]", {kAny, kAny}).dtype("int16", {ScalarType::Short});
+  Argument{"b", b}.shape("[columns, width]", {kAny, a.size(1)}).dtype("int16", {ScalarType::Short});
+  Argument{"out", out}.shape("[rows, columns]", {a.size(0), b.size(0)}).dtype("float32", {ScalarType::Float});
+  STD_TORCH_CHECK((a.size(0) | b.size(0)) % kGroup == 0 && a.size(1) % 2 == 0 && out.is_contiguous(),
+                  "operands must be padded, and out contiguous");
+  Workspace workspace(a);
+  backend::fixed_product({static_cast<const int16_t*>(workspace.dense(a)),
+                          static_cast<const int16_t*>(workspace.dense(b)), a.size(0), b.size(0), a.size(1),
+                          writable<float>(out)});
+}
+
 }  // namespace
 
 ENGAGE_REGISTER(library) {
+  library.impl("_fixed_product", TORCH_BOX(&fixed_product));
   library.impl("_knn_setup", TORCH_BOX(&knn_setup));
   library.impl("_knn_tile", TORCH_BOX(&knn_tile));
 }

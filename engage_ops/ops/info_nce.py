@@ -25,8 +25,7 @@ LIFT = 2.0**14
 
 
 def _operand_dtype(unit: Tensor) -> torch.dtype:
-    use_half = unit.dtype == torch.float32 and PLANS[unit.device.type].half_operands
-    return torch.float16 if use_half else unit.dtype
+    return PLANS[unit.device.type].loss_operand if unit.dtype == torch.float32 else unit.dtype
 
 
 def _padded(matrix: Tensor, dtype: torch.dtype, width: int) -> Tensor:

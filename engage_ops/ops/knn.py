@@ -11,10 +11,14 @@ from engage_ops.ops.tiling import PLANS, upper_tiles
 
 def _cosine_error(operand: Tensor) -> float:
     """The most that the GEMM can be off for two unit vectors: rounded operands, then the sum."""
+    width = operand.size(1)
+    if operand.dtype == torch.int16:
+        step = 0.51 * width**0.5 / 32767  # how far rounding can move one vector
+        return 2 * step + step**2 + 2.0**-19  # integers sum exactly
     rounding = torch.finfo(operand.dtype).eps
     if operand.is_cpu and torch.backends.mkldnn.matmul.fp32_precision not in ("none", "ieee"):
         rounding = 2 * torch.finfo(torch.bfloat16).eps  # the user lets oneDNN multiply in fewer bits
-    return rounding + (operand.size(1) + 8) * 2.0**-22
+    return rounding + (width + 8) * 2.0**-22
 
 
 @python_kernel("(Tensor z, int k) -> Tensor")
@@ -24,7 +28,7 @@ def _knn(z: Tensor, k: int) -> Tensor:
         return z.new_empty((z.size(0), 0), dtype=torch.int64)
     z = z.to(at_least_float32(z)).contiguous()
     operand, bounds, distances, neighbors = native.kernels._knn_setup.default(
-        z, k, PLANS[z.device.type].half_operands
+        z, k, PLANS[z.device.type].knn_operand
     )
     error = _cosine_error(operand)
     for row, column, cosines in upper_tiles(operand, operand):

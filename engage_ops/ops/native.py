@@ -34,11 +34,12 @@ SCHEMAS = {
         " -> (Tensor, Tensor, Tensor, Tensor, Tensor)"
     ),
     "_select_edges": "(Tensor edge_index, Tensor mask1, Tensor mask2) -> (Tensor, Tensor)",
-    "_knn_setup": "(Tensor z, int k, bool half_operand) -> (Tensor, Tensor, Tensor, Tensor)",
+    "_knn_setup": "(Tensor z, int k, ScalarType operand_type) -> (Tensor, Tensor, Tensor, Tensor)",
     "_knn_tile": (
         "(Tensor z, Tensor cosines, int row_begin, int column_begin, float cosine_error,"
         " Tensor bounds, Tensor(a!) distances, Tensor(b!) neighbors) -> ()"
     ),
+    "_fixed_product": "(Tensor a, Tensor b, Tensor(a!) out) -> ()",
     "_info_nce_sums": (
         "(Tensor(a!) cosines, int row_begin, int column_begin, int points, float temperature,"
         " Tensor(b!) log_sums) -> ()"

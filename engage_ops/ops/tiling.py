@@ -1,10 +1,13 @@
-"""Walks the upper triangle of a symmetric product with a library GEMM, for knn and info_nce alike."""
+"""Walks the upper triangle of a symmetric product with one GEMM per tile, for knn and info_nce alike."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+
+from engage_ops.ops import native
+from engage_ops.ops.checks import at_least_float32
 
 # Tiles begin and end at multiples of this, as csrc/core/tile.h requires.
 GROUP = 32
@@ -14,7 +17,8 @@ GROUP = 32
 class Plan:
     """How one kind of device multiplies."""
 
-    half_operands: bool
+    knn_operand: torch.dtype
+    loss_operand: torch.dtype
     rows: int
     columns: int
     # Up to this size the matrix is one tile: there, launches cost more than symmetry saves.
@@ -23,8 +27,14 @@ class Plan:
 
 # A CPU tile stays in the last-level cache. A GPU tile fills the chip, and takes at most 256 MiB.
 PLANS = {
-    "cpu": Plan(half_operands=False, rows=256, columns=4096, whole=0),
-    "cuda": Plan(half_operands=True, rows=2048, columns=32768, whole=6144),
+    "cpu": Plan(
+        torch.float32 if native.CPU_LIBRARY == "_cpu_portable" else torch.int16,
+        torch.float32,
+        rows=256,
+        columns=4096,
+        whole=0,
+    ),
+    "cuda": Plan(torch.float16, torch.float16, rows=2048, columns=32768, whole=6144),
 }
 
 
@@ -41,6 +51,9 @@ def multiply(a: Tensor, b: Tensor, buffer: Tensor | None = None) -> Tensor:
         a, b = a.float(), b.float()
     shape = a.size(0), b.size(1)
     out = a.new_empty(shape) if buffer is None else buffer[: shape[0] * shape[1]].view(shape)
+    if a.dtype == torch.int16:
+        native.kernels._fixed_product.default(a, b.T, out)
+        return out
     return torch.mm(a, b, out=out)
 
 
@@ -59,7 +72,9 @@ def upper_tiles(left: Tensor, right: Tensor) -> Iterator[tuple[int, int, Tensor]
     """
     plan, size = PLANS[left.device.type], left.size(0)
     rows, columns = (size, size) if size <= plan.whole else (min(plan.rows, size), min(plan.columns, size))
-    buffer = None if left.dtype == torch.float16 else left.new_empty(rows * columns)
+    buffer = (
+        None if left.dtype == torch.float16 else left.new_empty(rows * columns, dtype=at_least_float32(left))
+    )
     for row in reversed(range(0, size, rows)):
         strip = left[row : row + rows]
         for column in range(row, size, columns):
