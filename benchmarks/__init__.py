@@ -1,0 +1,1 @@
+"""Times the operators beside what a user would run instead. Start with ``python -m benchmarks --help``."""

@@ -1,0 +1,82 @@
+"""The graphs that benchmarks run on: synthetic ones of well-known sizes, and real ones."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+# nodes, edges, feature width, embedding width
+SIZES = {
+    "cora-size": (2_708, 10_556, 1_433, 512),
+    "computers-size": (13_752, 491_722, 767, 512),
+    "arxiv-size": (169_343, 2_315_598, 128, 256),
+    "collab-size": (372_474, 24_572_158, 1, 64),
+    "products-size": (2_449_029, 123_718_280, 100, 128),
+}
+# The number of nodes in each graph.
+BATCHES = {"tiny-graphs": [20] * 5_000, "huge-among-tiny": [20] * 2_500 + [300_000] + [20] * 2_500}
+REAL = ("Cora", "Computers", "NCI1", "REDDIT-BINARY")
+
+
+@dataclass
+class Graph:
+    x: Tensor
+    edge_index: Tensor
+    z: Tensor
+    ptr: Tensor | None = None
+
+    @cached_property
+    def scores(self) -> Tensor:
+        return torch.rand(len(self.x), device=self.x.device)
+
+    @cached_property
+    def neighbors(self) -> Tensor:
+        """Random, so that every neighbour is a cache miss."""
+        rows = len(self.x) if self.ptr is None else len(self.ptr) - 1
+        return torch.randint(rows, (rows, 4), device=self.x.device)
+
+
+def load(name: str, root: Path | None, device: torch.device) -> Graph:
+    torch.manual_seed(0)
+    if name in REAL:
+        return _real(name, root, device)
+    with device:
+        return _batch(torch.tensor(BATCHES[name])) if name in BATCHES else _single(*SIZES[name])
+
+
+def _single(nodes: int, edges: int, features: int, width: int) -> Graph:
+    """Sorted sources and uniform targets."""
+    edge_index = torch.randint(nodes, (2, edges))
+    edge_index[0] = torch.repeat_interleave(edge_index[0].bincount())
+    return Graph(torch.randn(nodes, features), edge_index, torch.randn(nodes, width).relu_())
+
+
+def _batch(sizes: Tensor) -> Graph:
+    """Four edges from each node, within its graph."""
+    ptr = torch.cat([sizes.new_zeros(1), sizes.cumsum(0)])
+    nodes = int(ptr[-1])
+    sources = torch.arange(nodes).repeat_interleave(4)
+    graph = torch.repeat_interleave(sizes)[sources]
+    targets = ptr[graph] + torch.randint(2**31, sources.shape) % sizes[graph]
+    return Graph(torch.randn(nodes, 37), torch.stack([sources, targets]), torch.randn(nodes, 64).relu_(), ptr)
+
+
+@torch.no_grad()
+def _real(name: str, root: Path | None, device: torch.device) -> Graph:
+    """A real graph, with the embeddings of a freshly initialised two-layer encoder."""
+    from torch_geometric.data import Batch
+    from torch_geometric.datasets import Amazon, Planetoid, TUDataset
+    from torch_geometric.nn import GCN, GIN
+
+    if name in ("Cora", "Computers"):
+        data = (Planetoid if name == "Cora" else Amazon)(str(root), name)[0]
+        encoder = GCN(data.num_features, 512, num_layers=2)
+    else:
+        data = Batch.from_data_list(list(TUDataset(str(root), name)))
+        data.x = torch.ones(data.num_nodes, 1) if data.x is None else data.x
+        encoder = GIN(data.num_features, 64, num_layers=2)
+    data = data.to(device)
+    z = encoder.to(device)(data.x, data.edge_index).relu_()
+    return Graph(data.x, data.edge_index, z, getattr(data, "ptr", None))

@@ -1,0 +1,84 @@
+"""Time, peak memory and the machine's description."""
+
+import os
+import platform
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import torch
+
+Call = Callable[[], object]
+
+
+def _seconds(call: Call, repeats: int, device: torch.device) -> float:
+    synchronize = torch.get_device_module(device).synchronize
+    synchronize()
+    start = time.perf_counter()
+    for _ in range(repeats):
+        call()
+    synchronize()
+    return (time.perf_counter() - start) / repeats
+
+
+def seconds_per_call(calls: Mapping[str, Call], device: torch.device, rounds: int = 5) -> dict[str, float]:
+    """Median wall time of back-to-back calls. Contenders take turns, so that drift hits them alike."""
+    repeats, samples = {}, {}
+    for name, call in calls.items():
+        call()  # compiles, and fills the allocator
+        once = _seconds(call, 1, device)
+        repeats[name], samples[name] = max(1, min(500, int(0.05 / once))), [once]
+    for _ in range(rounds - 1):
+        for name, call in calls.items():
+            if sum(samples[name]) < 3:  # a call that takes seconds varies little
+                samples[name].append(_seconds(call, repeats[name], device))
+    return {name: statistics.median(times) for name, times in samples.items()}
+
+
+def peak_bytes(call: Call, device: torch.device) -> int:
+    """The most that torch's allocator held during one call beyond what it held before, results included."""
+    if device.type == "cuda":
+        before = torch.cuda.memory_allocated()
+        torch.cuda.reset_peak_memory_stats()
+        call()
+        return torch.cuda.max_memory_allocated() - before
+    with torch.autograd.profiler.profile(profile_memory=True) as profile:
+        call()
+    held = peak = 0
+    for event in sorted(profile.kineto_results.events(), key=lambda event: event.start_ns()):
+        held += event.nbytes()
+        peak = max(peak, held)
+    return peak
+
+
+def replayed(call: Call) -> Call:
+    """The call as a CUDA graph."""
+    side = torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        for _ in range(3):
+            call()
+    torch.cuda.current_stream().wait_stream(side)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        call()
+    return graph.replay
+
+
+def copy_bandwidth(device: torch.device) -> float:
+    """Bytes read plus written per second, by a copy far larger than any cache."""
+    source = torch.rand(2**27, device=device)
+    target = torch.empty_like(source)
+    return 2 * source.nbytes / seconds_per_call({"copy": lambda: target.copy_(source)}, device)["copy"]
+
+
+def describe(device: torch.device) -> str:
+    if device.type == "cuda":
+        hardware = torch.cuda.get_device_name(device)
+    else:
+        lines = Path("/proc/cpuinfo").read_text().splitlines()
+        model = next((line.split(": ")[1] for line in lines if "model name" in line), platform.machine())
+        capability = torch.backends.cpu.get_cpu_capability()
+        hardware = f"{model}, {capability}, {torch.get_num_threads()} threads on {os.cpu_count()} cores"
+    return f"{hardware}; torch {torch.__version__}, Python {platform.python_version()}"

@@ -1,0 +1,90 @@
+"""The plain Python path: what a careful user writes without this package.
+
+Unlike ``engage_ops.reference``, it draws with ``torch.rand`` and stays in float32.
+"""
+
+from collections.abc import Callable
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+Pair = tuple[Tensor, Tensor]
+SegmentMean = Callable[[Tensor, Tensor, int], Tensor]
+
+
+def segment_mean(values: Tensor, graph: Tensor, graphs: int) -> Tensor:
+    sums = values.new_zeros(graphs, *values.shape[1:]).index_add_(0, graph, values)
+    counts = values.new_zeros(graphs).index_add_(0, graph, values.new_ones(len(graph))).clamp(min=1)
+    return sums / counts.view(-1, *[1] * (values.dim() - 1))
+
+
+def _rescaled_relu(raw: Tensor) -> Tensor:
+    raw = raw.relu()
+    least, most = raw.min(), raw.max()
+    return (raw - least) / (most - least)
+
+
+def sam_scores(z: Tensor, neighbors: Tensor) -> Tensor:
+    return _rescaled_relu((z * F.normalize(z + z[neighbors].sum(dim=1))).sum(dim=1))
+
+
+def graph_sam_scores(z: Tensor, neighbors: Tensor, batch: Tensor, mean: SegmentMean = segment_mean) -> Tensor:
+    pooled = mean(z, batch, len(neighbors))
+    return _rescaled_relu((z * F.normalize(pooled + pooled[neighbors].sum(dim=1))[batch]).sum(dim=1))
+
+
+def _complementary(protected: Tensor, drawn: Tensor) -> Pair:
+    return protected | drawn, protected | ~drawn
+
+
+def guided_edge_mask(scores: Tensor, edge_index: Tensor, lam: float) -> Pair:
+    phi = (scores[edge_index[0]] + scores[edge_index[1]]) / 2
+    return _complementary(phi > phi.mean() + lam * phi.std(), torch.rand_like(phi) < phi)
+
+
+def graph_edge_mask(
+    scores: Tensor,
+    edge_index: Tensor,
+    lam: float,
+    batch: Tensor,
+    graphs: int,
+    mean: SegmentMean = segment_mean,
+) -> Pair:
+    phi = (scores[edge_index[0]] + scores[edge_index[1]]) / 2
+    graph = batch[edge_index[0]]
+    average = mean(phi, graph, graphs)
+    theta = average + lam * (mean(phi * phi, graph, graphs) - average**2).clamp(min=0).sqrt()
+    return _complementary(phi > theta[graph], torch.rand_like(phi) < phi)
+
+
+def guided_feature_mask(scores: Tensor, num_features: int, lam: float) -> Pair:
+    drawn = torch.rand(len(scores), num_features, device=scores.device) < scores[:, None]
+    return _complementary((scores > scores.mean() + lam * scores.std())[:, None], drawn)
+
+
+def guided_features(scores: Tensor, x: Tensor, lam: float) -> Pair:
+    mask1, mask2 = guided_feature_mask(scores, x.size(1), lam)
+    return x * mask1, x * mask2
+
+
+def guided_views(
+    z: Tensor, neighbors: Tensor, x: Tensor, edge_index: Tensor, lam: float
+) -> tuple[Tensor, ...]:
+    scores = sam_scores(z, neighbors)
+    return *guided_edge_mask(scores, edge_index, lam), *guided_features(scores, x, lam), scores
+
+
+def knn(z: Tensor, k: int) -> Tensor:
+    half_norms = z.square().sum(dim=1) / 2
+    rows = max(256, 2 ** (30 if z.is_cuda else 22) // len(z))  # on the CPU, blocks that stay in cache
+    blocks = [
+        torch.addmm(half_norms, block, z.T, alpha=-1).topk(k + 1, largest=False) for block in z.split(rows)
+    ]
+    return torch.cat([block.indices[:, 1:] for block in blocks])
+
+
+def info_nce(z1: Tensor, z2: Tensor, temperature: float) -> Tensor:
+    z = F.normalize(torch.cat([z1, z2]))
+    logits = (z / temperature @ z.T).fill_diagonal_(-torch.inf)
+    return F.cross_entropy(logits, torch.arange(len(z), device=z.device).roll(len(z1)))

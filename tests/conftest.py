@@ -1,0 +1,73 @@
+import dataclasses
+import functools
+import os
+from pathlib import Path
+
+import hypothesis
+import pytest
+import torch
+from native_build import host_thread_kernels
+
+from engage_ops.ops import native, tiling
+
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("seeded")
+
+CUDA = pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"))
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(params=["cpu", CUDA])
+def device(request):
+    """Each real device."""
+    return request.param
+
+
+@pytest.fixture
+def set_backend_flag(request):
+    """Sets an attribute of torch.backends for one test. monkeypatch cannot undo those."""
+
+    def set_flag(owner, name, value):
+        request.addfinalizer(functools.partial(setattr, owner, name, getattr(owner, name)))
+        setattr(owner, name, value)
+
+    return set_flag
+
+
+@pytest.fixture(params=["cpu", "host_threads", CUDA])
+def backend(request, monkeypatch, set_backend_flag):
+    """Each real device, and the CUDA kernels on host threads. Gives the device for the tensors."""
+    if request.param != "host_threads":
+        return request.param
+    monkeypatch.setattr(native, "kernels", host_thread_kernels()[0])
+    monkeypatch.setitem(tiling.PLANS, "cpu", tiling.PLANS["cuda"])
+    # The CPU has no float16 product with float32 results; this setting takes the equivalent route.
+    set_backend_flag(torch.backends.cuda.matmul, "allow_fp16_accumulation", True)
+    return "cpu"
+
+
+@pytest.fixture
+def small_tiles(backend, monkeypatch):
+    """A backend on which a hundred rows already span tiles of every kind."""
+    plan = dataclasses.replace(tiling.PLANS[backend], rows=32, columns=64, whole=0)
+    monkeypatch.setitem(tiling.PLANS, backend, plan)
+    return backend
+
+
+@pytest.fixture(scope="session")
+def data_root():
+    """A PyG root folder that holds the real data sets."""
+    if "ENGAGE_DATA" not in os.environ:
+        pytest.skip("set ENGAGE_DATA to a folder with the data sets")
+    return Path(os.environ["ENGAGE_DATA"])

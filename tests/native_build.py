@@ -1,0 +1,46 @@
+"""Builds tests/native on first use."""
+
+import functools
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pybind11
+import torch
+
+from engage_ops.ops import native
+
+ROOT = Path(__file__).parent.parent
+# Set by test_sanitizers.py for the test runs that it starts.
+SANITIZE = os.environ.get("ENGAGE_SANITIZE", "")
+
+
+def build(target, sanitize=SANITIZE):
+    folder = ROOT / "build" / f"tests-{sanitize or 'plain'}"
+    environment = os.environ | {
+        "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+        "LD_PRELOAD": "",
+    }
+    settings = {
+        "TORCH_ROOT": Path(torch.__file__).parent,
+        "Python_EXECUTABLE": sys.executable,
+        "pybind11_DIR": pybind11.get_cmake_dir(),
+        "SANITIZE": sanitize,
+    }
+    defines = [f"-D{name}={value}" for name, value in settings.items()]
+    for arguments in (
+        ["-S", ROOT / "tests/native", "-B", folder, "-G", "Ninja", *defines],
+        ["--build", folder, "--target", target],
+    ):
+        subprocess.run(["cmake", *arguments], env=environment, check=True)
+    return folder
+
+
+@functools.cache
+def host_thread_kernels():
+    """The CUDA kernels as ops on CPU tensors. Their schemas last as long as the returned library."""
+    library = torch.library.Library("engage_host_threads", "DEF")
+    native.declare_kernels(library)
+    torch.ops.load_library(build("host_threads") / "host_threads.so")
+    return torch.ops.engage_host_threads, library

@@ -1,0 +1,102 @@
+import pytest
+import torch
+from helpers import assert_same, floats, laid_out, layouts
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import engage_ops
+from engage_ops import reference
+
+
+def clusters(rows, width, count, distance, spread):
+    centres = distance * torch.randn(count, width)
+    return centres[torch.randint(count, (rows,))] + spread * torch.randn(rows, width)
+
+
+# What encoders really produce, and what breaks a shortlist in low precision.
+EMBEDDINGS = {
+    "far from the origin": lambda rows, width: torch.randn(rows, width) + 1e4,
+    "tight clusters": lambda rows, width: clusters(rows, width, 5, 1e3, 1e-2),
+    "duplicates": lambda rows, width: clusters(rows, width, 4, 1, 0),
+    "half dead": lambda rows, width: torch.randn(rows, width) * (torch.rand(rows, 1) < 0.5),
+    "heavy tails": lambda rows, width: torch.randn(rows, width) * (3 * torch.randn(rows, 1)).exp(),
+    "integer grid": lambda rows, width: torch.randint(-1, 2, (rows, width)).float(),
+    "sorted line": lambda rows, width: torch.rand(rows, 1).sort(dim=0).values * torch.randn(width),
+    "float64 offset": lambda rows, width: torch.randn(rows, width, dtype=torch.float64) + 1e10,
+}
+
+
+def assert_exact(z, k):
+    """The true neighbours in order, but for distances that float32 cannot tell apart."""
+    actual, expected = engage_ops.knn(z, k), reference.knn(z, k)
+    assert (actual.shape, actual.dtype) == (expected.shape, torch.int64)
+    assert (actual.sort().values.diff() != 0).all()
+    got, best = ((z.double()[found] - z.double()[:, None]).norm(dim=2) for found in (actual, expected))
+    torch.testing.assert_close(got, best, rtol=2e-7, atol=0)
+    assert ((actual <= expected) | (got != best)).all(), "an exact tie goes to the lower index"
+
+
+@settings(max_examples=20)
+@given(
+    rows=st.sampled_from([0, 1, 2, 9, 32, 70]),
+    width=st.sampled_from([0, 1, 7, 40, 300]),
+    k=st.sampled_from([0, 1, 3]),
+    dtype=floats,
+    layout=layouts,
+)
+def test_matches_reference(small_tiles, rows, width, k, dtype, layout):
+    torch.manual_seed(0)
+    assert_exact(laid_out(torch.randn(rows, width, device=small_tiles).to(dtype), layout), k)
+
+
+@pytest.mark.parametrize("kind", EMBEDDINGS)
+def test_hard_embeddings_on_small_tiles(small_tiles, kind):
+    assert_exact(EMBEDDINGS[kind](135, 9).to(small_tiles), 2)
+
+
+def test_one_tile_wider_than_a_warp(backend):
+    assert_exact(torch.randn(150, 20, device=backend), 1)
+
+
+@pytest.mark.parametrize("kind", EMBEDDINGS)
+@pytest.mark.parametrize(("width", "k"), [(2, 4), (33, 64), (130, 4)])
+def test_hard_embeddings_at_size(device, kind, width, k):
+    assert_exact(EMBEDDINGS[kind](2100, width).to(device), k)
+
+
+def test_many_tiles(device):
+    z = torch.randn(9000, 6, device=device)
+    assert_same(
+        engage_ops.knn(z, 3), torch.cdist(z.double(), z.double()).topk(4, largest=False).indices[:, 1:]
+    )
+
+
+@pytest.mark.parametrize("scale", [1e-30, 1e-17, 1e16, 1e30])
+def test_extreme_scales(backend, scale):
+    z = torch.randn(20, 5, device=backend)
+    assert_exact(z * scale, 2)
+    assert_exact(torch.cat([z, z[:3] * scale]), 2)
+
+
+def test_every_other_row(device):
+    assert_exact(torch.randn(300, 4, device=device), 299)
+
+
+def test_eight_identical_rows(backend):
+    found = engage_ops.knn(torch.ones(8, 3, device=backend), 3)
+    assert found.tolist() == [[1, 2, 3], [0, 2, 3], [0, 1, 3]] + [[0, 1, 2]] * 5
+
+
+def test_fewer_rows_than_k(backend):
+    z = torch.tensor([[0.0], [1], [3]], device=backend)
+    assert engage_ops.knn(z, 5).tolist() == [[1, 2], [0, 2], [1, 0]]
+
+
+def test_global_settings_do_not_matter(device, set_backend_flag):
+    z = clusters(600, 64, 40, 30, 0.3).to(device)
+    set_backend_flag(torch.backends.mkldnn.matmul, "fp32_precision", "bf16")
+    set_backend_flag(torch.backends.cuda.matmul, "fp32_precision", "tf32")
+    set_backend_flag(torch.backends.cuda.matmul, "allow_fp16_accumulation", True)
+    with torch.autocast(device):
+        found = engage_ops.knn(z, 4)
+    assert_same(found, reference.knn(z, 4))
