@@ -31,7 +31,7 @@ def run_case(case: Case, device: torch.device, bandwidth: float) -> Iterator[rep
 
 
 def main(argv: list[str] | None = None) -> None:
-    synthetic = [*inputs.SIZES, *inputs.BATCHES]
+    synthetic = [*inputs.SIZES, *inputs.BATCHES, *inputs.HARD]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--device", type=torch.device, default="cuda" if torch.cuda.is_available() else "cpu")
     parser.add_argument("--ops", nargs="+", choices=CASES, default=list(CASES))
@@ -54,7 +54,7 @@ def main(argv: list[str] | None = None) -> None:
         torch.compiler.reset()  # or the compiled peers would hit the limit on recompilation
         graph = inputs.load(name, args.root, args.device)
         for op in args.ops:
-            if case := CASES[op](graph):
+            if (op == "knn" or name not in inputs.HARD) and (case := CASES[op](graph)):
                 new = [{"op": op, "input": name, **row} for row in run_case(case, args.device, bandwidth)]
                 times = ", ".join(f"{row['contender']} {row['seconds'] * 1e3:.3f}" for row in new)
                 print(f"{name} {op} (ms): {times}", flush=True)

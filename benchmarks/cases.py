@@ -118,19 +118,19 @@ def _with_tf32(call: Call) -> Call:
     return run
 
 
-def recall(z: Tensor, found: Tensor, samples: int = 256) -> float:
-    """The share of sampled rows' neighbours that are no farther than the true k-th, in float64."""
-    rows = torch.linspace(0, len(z) - 1, samples, device=z.device).long()
-    distances = torch.cat(
-        [
-            torch.cdist(z[rows].double(), part.double(), compute_mode="donot_use_mm_for_euclid_dist")
-            for part in z.split(2**16)
-        ],
-        dim=1,
-    ).scatter_(1, rows[:, None], torch.inf)
-    found = found[rows].long()
+def sampled_distances(z: Tensor) -> tuple[Tensor, Tensor]:
+    """256 evenly spaced rows, and their true float64 distances to all other rows."""
+    rows = torch.linspace(0, len(z) - 1, 256, device=z.device).long()
+    exact = partial(torch.cdist, z[rows].double(), compute_mode="donot_use_mm_for_euclid_dist")
+    distances = torch.cat([exact(part.double()) for part in z.split(2**16)], dim=1)
+    return rows, distances.scatter_(1, rows[:, None], torch.inf)
+
+
+def recall(z: Tensor, found: Tensor) -> float:
+    """The share of sampled rows' neighbours that are no farther than the true k-th."""
+    rows, distances = sampled_distances(z)
     limit = distances.topk(found.size(1), largest=False).values[:, -1:] * (1 + 1e-6)
-    return (distances.gather(1, found) <= limit).float().mean().item()
+    return (distances.gather(1, found[rows].long()) <= limit).float().mean().item()
 
 
 def knn(g: Graph) -> Case | None:

@@ -17,6 +17,12 @@ SIZES = {
 }
 # The number of nodes in each graph.
 BATCHES = {"tiny-graphs": [20] * 5_000, "huge-among-tiny": [20] * 2_500 + [300_000] + [20] * 2_500}
+# 10,000 embeddings of width 128 that are hard for a shortlist in low precision. For knn alone.
+HARD = {
+    "duplicates": lambda z: z * (torch.rand(len(z), 1) < 0.5),
+    "far-clusters": lambda z: z / 100 + 1000 * z[torch.randint(10, (len(z),))],
+    "heavy-tails": lambda z: z * (3 * torch.randn(len(z), 1)).exp(),
+}
 REAL = ("Cora", "Computers", "NCI1", "REDDIT-BINARY")
 
 
@@ -43,6 +49,9 @@ def load(name: str, root: Path | None, device: torch.device) -> Graph:
     if name in REAL:
         return _real(name, root, device)
     with device:
+        if name in HARD:
+            z = HARD[name](torch.randn(10_000, 128))
+            return Graph(z, torch.empty(2, 0, dtype=torch.int64), z)
         return _batch(torch.tensor(BATCHES[name])) if name in BATCHES else _single(*SIZES[name])
 
 

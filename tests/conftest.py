@@ -51,7 +51,8 @@ def backend(request, monkeypatch, set_backend_flag):
     if request.param != "host_threads":
         return request.param
     monkeypatch.setattr(native, "kernels", host_thread_kernels()[0])
-    monkeypatch.setitem(tiling.PLANS, "cpu", tiling.PLANS["cuda"])
+    for op in ("knn", "info_nce"):
+        monkeypatch.setitem(tiling.PLANS, (op, "cpu"), tiling.PLANS[op, "cuda"])
     # The CPU has no float16 product with float32 results; this setting takes the equivalent route.
     set_backend_flag(torch.backends.cuda.matmul, "allow_fp16_accumulation", True)
     return "cpu"
@@ -60,8 +61,8 @@ def backend(request, monkeypatch, set_backend_flag):
 @pytest.fixture
 def small_tiles(backend, monkeypatch):
     """A backend on which a hundred rows already span tiles of every kind."""
-    plan = dataclasses.replace(tiling.PLANS[backend], rows=32, columns=64, whole=0)
-    monkeypatch.setitem(tiling.PLANS, backend, plan)
+    for key, plan in tiling.PLANS.items():
+        monkeypatch.setitem(tiling.PLANS, key, dataclasses.replace(plan, rows=32, columns=64, whole=0))
     return backend
 
 

@@ -14,14 +14,12 @@ from engage_ops.ops import native
 ROOT = Path(__file__).parent.parent
 # Set by test_sanitizers.py for the test runs that it starts.
 SANITIZE = os.environ.get("ENGAGE_SANITIZE", "")
+# Finds cmake and ninja beside this Python, and runs them without a sanitizer's runtime.
+TOOLS = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "LD_PRELOAD": ""}
 
 
 def build(target, sanitize=SANITIZE):
     folder = ROOT / "build" / f"tests-{sanitize or 'plain'}"
-    environment = os.environ | {
-        "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
-        "LD_PRELOAD": "",
-    }
     settings = {
         "TORCH_ROOT": Path(torch.__file__).parent,
         "Python_EXECUTABLE": sys.executable,
@@ -33,7 +31,7 @@ def build(target, sanitize=SANITIZE):
         ["-S", ROOT / "tests/native", "-B", folder, "-G", "Ninja", *defines],
         ["--build", folder, "--target", target],
     ):
-        subprocess.run(["cmake", *arguments], env=environment, check=True)
+        subprocess.run(["cmake", *arguments], env=os.environ | TOOLS, check=True)
     return folder
 
 

@@ -8,7 +8,23 @@
 
 namespace engage::cuda {
 
-using QuadBytes = Pack<uint8_t, kQuad>;
+// A quad's four bytes of one mask, held in one register. Masks are freshly allocated, so aligned.
+struct QuadBytes {
+  uint32_t word = 0;
+
+  ENGAGE_DEVICE uint8_t get(int i) const { return uint8_t(word >> 8 * i); }
+  ENGAGE_DEVICE void set(int i, uint8_t byte) { word |= uint32_t(byte) << 8 * i; }
+
+  ENGAGE_DEVICE void load(const uint8_t* source, int64_t count) {
+    if (count >= kQuad) word = *reinterpret_cast<const uint32_t*>(source);
+    for (int i = 0; count < kQuad && i < count; ++i) set(i, source[i]);
+  }
+
+  ENGAGE_DEVICE void store(uint8_t* target, int64_t count) const {
+    if (count >= kQuad) *reinterpret_cast<uint32_t*>(target) = word;
+    for (int i = 0; count < kQuad && i < count; ++i) target[i] = get(i);
+  }
+};
 
 template <class Index>
 ENGAGE_DEVICE Pack<Index, kQuad> load_ends(const Indices& edges, int row, int64_t first, int64_t count) {
@@ -45,8 +61,8 @@ ENGAGE_DEVICE int park_edges(const Augment& job, Moments* partials) {
       const uint32_t counter_high = stage.undirected ? greater(source, target) : uint32_t(first >> 32);
       const uint32_t bits = draw_words(seed, kind, counter_low, counter_high).word[0];
       const ParkedEdge parked = ParkedEdge::park(importance[i], bernoulli(bits, importance[i]));
-      high.at[i] = parked.high;
-      low.at[i] = parked.low;
+      high.set(i, parked.high);
+      low.set(i, parked.low);
     }
     high.store(stage.mask1 + first, count);
     low.store(stage.mask2 + first, count);
@@ -68,7 +84,7 @@ ENGAGE_DEVICE void decide_quad(const Augment& job, const Thresholds& thresholds,
   QuadBytes mask1, mask2;
   ENGAGE_UNROLL
   for (int i = 0; i < kQuad; ++i) {
-    const ParkedEdge parked{high.at[i], low.at[i]};
+    const ParkedEdge parked{high.get(i), low.get(i)};
     const float threshold = thresholds.at(sources.at[i]);
     const int cut = ParkedEdge::threshold_bucket(threshold);
     bool protect = parked.bucket() > cut;
@@ -78,8 +94,8 @@ ENGAGE_DEVICE void decide_quad(const Augment& job, const Thresholds& thresholds,
                              threshold);
     }
     const Keep<uint32_t> kept(protect, parked.drawn());
-    mask1.at[i] = kept.view1;
-    mask2.at[i] = kept.view2;
+    mask1.set(i, kept.view1);
+    mask2.set(i, kept.view2);
   }
   mask1.store(stage.mask1 + first, count);
   mask2.store(stage.mask2 + first, count);
@@ -103,8 +119,8 @@ ENGAGE_DEVICE void decide_edges(const Augment& job, const Thresholds& thresholds
       }
     };
     for_each_in_flight([&](int q, int64_t first, int64_t count) {
-      high[q] = QuadBytes::stream(stage.mask1 + first, count);
-      low[q] = QuadBytes::stream(stage.mask2 + first, count);
+      high[q].load(stage.mask1 + first, count);
+      low[q].load(stage.mask2 + first, count);
     });
     for_each_in_flight([&](int q, int64_t first, int64_t count) {
       decide_quad<Index>(job, thresholds, first, count, high[q], low[q]);

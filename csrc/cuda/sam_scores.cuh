@@ -41,12 +41,13 @@ ENGAGE_DEVICE Projection project_on_neighbors(const ScoreStage& stage, int64_t n
     ENGAGE_UNROLL
     for (int i = 0; i < N; ++i) sums[i] = Loaded<T>(own.at[i]);
     for (int64_t first = 0; first < k; first += kInFlight) {
-      int64_t others[kInFlight];
+      uint32_t others[kInFlight];
       bool valid = true;
       ENGAGE_UNROLL
       for (int n = 0; n < kInFlight; ++n) {
-        others[n] = first + n < k ? stage.neighbors.at(node, first + n) : node;
-        valid &= in_range(others[n], stage.z.count);
+        const int64_t other = first + n < k ? stage.neighbors.at(node, first + n) : node;
+ valid &= in_range(other, stage.z.count);
+ others[n] = uint32_t(other);
       }
       ENGAGE_REQUIRE(valid, ENGAGE_BAD_NEIGHBOR);
       Pack<T, N> rows[kInFlight];
@@ -77,35 +78,44 @@ ENGAGE_DEVICE Projection project_on_graph(const ScoreStage& stage, int64_t node,
   return projection;
 }
 
-// Writes the raw scores. Returns the number of blocks that published their range.
-template <class T, int N>
-ENGAGE_DEVICE int activate_nodes(const Augment& job, Moments* partials) {
-  const ScoreStage& stage = job.scoring;
+// Writes the raw scores, given project(node, first column, step). Returns the number of blocks that
+// published their range.
+template <int N, class Project>
+ENGAGE_DEVICE int activate_nodes(const Augment& job, Moments* partials, Project project) {
   int lanes = 1;
-  while (lanes < kWarp && lanes * N < stage.z.width) lanes *= 2;
+  while (lanes < kWarp && lanes * N < job.scoring.z.width) lanes *= 2;
   const WarpRun run(job.nodes, kWarp / lanes);
+  const uint32_t end = uint32_t(run.end);
   const int column = lane() % lanes * N;
-  GraphCursor cursor;
-  Moments range = Moments::none();
-  for (int64_t first = run.begin; first < run.end; first += kWarp / lanes) {
-    const int64_t node = first + lane() / lanes;
-    Projection projection{};
-    if (node < run.end && stage.pool) {
-      cursor.seek(job.graphs, uint32_t(node));
-      projection = project_on_graph<T, N>(stage, node, cursor.graph, column, lanes * N);
-    } else if (node < run.end) {
-      projection = project_on_neighbors<T, N>(stage, node, column, lanes * N);
-    }
-    projection = warp_reduce(projection, Merge{}, lanes);
-    if (node < run.end && column == 0) {
+  float least = kInfinity, most = -kInfinity;
+  for (uint32_t first = uint32_t(run.begin); first < end; first += kWarp / lanes) {
+    const uint32_t node = first + lane() / lanes;
+    const Projection part = node < end ? project(node, column, lanes * N) : Projection{};
+    const Projection projection = warp_reduce(part, Merge{}, lanes);
+    if (node < end && column == 0) {
       const float raw = projection.activation();
       ENGAGE_REQUIRE(raw >= 0.f, ENGAGE_BAD_EMBEDDING);
-      stage.scores[node] = raw;
-      range.add(raw);
+      job.scoring.scores[node] = raw;
+      least = lesser(least, raw);
+      most = greater(most, raw);
     }
   }
-  publish(range, partials, run.blocks);
+  publish({0, 0, 0, least, most}, partials, run.blocks);
   return run.blocks;
+}
+
+template <class T, int N>
+ENGAGE_DEVICE int activate_nodes(const Augment& job, Moments* partials) {
+  if (!job.scoring.pool) {
+    return activate_nodes<N>(job, partials, [&](uint32_t node, int column, int step) {
+      return project_on_neighbors<T, N>(job.scoring, node, column, step);
+    });
+  }
+  GraphCursor cursor;
+  return activate_nodes<N>(job, partials, [&](uint32_t node, int column, int step) {
+    cursor.seek(job.graphs, node);
+    return project_on_graph<T, N>(job.scoring, node, cursor.graph, column, step);
+  });
 }
 
 ENGAGE_DEVICE void score_nodes(const Augment& job, Moments* partials) {
@@ -118,7 +128,7 @@ ENGAGE_DEVICE void score_nodes(const Augment& job, Moments* partials) {
   int blocks = 0;
   with_real_type(stage.z.type, [&](auto zero) {
     using T = decltype(zero);
-    constexpr int N = 16 / sizeof(T);
+    constexpr int N = sizeof(T) == 8 ? 2 : 4;  // eight halves would spill registers
     const bool packs_fit =
         Pack<T, N>::is_aligned(stage.z.data) && stage.z.width % N == 0 && stage.z.stride % N == 0;
     blocks = packs_fit ? activate_nodes<T, N>(job, partials) : activate_nodes<T, 1>(job, partials);

@@ -6,6 +6,7 @@ Only that sum is quadratic. The backward pass computes the tiles again instead o
 """
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -25,7 +26,7 @@ LIFT = 2.0**14
 
 
 def _operand_dtype(unit: Tensor) -> torch.dtype:
-    return PLANS[unit.device.type].loss_operand if unit.dtype == torch.float32 else unit.dtype
+    return PLANS["info_nce", unit.device.type].operand if unit.dtype == torch.float32 else unit.dtype
 
 
 def _padded(matrix: Tensor, dtype: torch.dtype, width: int) -> Tensor:
@@ -35,14 +36,14 @@ def _padded(matrix: Tensor, dtype: torch.dtype, width: int) -> Tensor:
     return padded
 
 
-def _cosine_operands(unit: Tensor, temperature: float) -> tuple[Tensor, Tensor]:
-    dtype = _operand_dtype(unit)
+def _cosine_tiles(unit: Tensor, temperature: float) -> Iterator[tuple[int, int, Tensor]]:
+    plan, dtype = PLANS["info_nce", unit.device.type], _operand_dtype(unit)
     high = _padded(unit, dtype, unit.size(1))
     if dtype == unit.dtype or temperature >= 0.1:
-        return high, high
+        return upper_tiles(plan, high, high)
     # A low temperature magnifies float16's rounding, so what was rounded away is multiplied too.
     low = _padded(unit - high[: unit.size(0), : unit.size(1)], dtype, unit.size(1))
-    return torch.cat([high, high, low], dim=1), torch.cat([high, low, high], dim=1)
+    return upper_tiles(plan, torch.cat([high, high, low], dim=1), torch.cat([high, low, high], dim=1))
 
 
 def _dots(a: Tensor, b: Tensor) -> Tensor:
@@ -62,7 +63,7 @@ def _info_nce_forward(z1: Tensor, z2: Tensor, temperature: float) -> tuple[Tenso
 
     log_sums = unit.new_full((round_up(2 * pairs, GROUP),), LOG_OF_NOTHING)
     if pairs > 1:
-        for row, column, cosines in upper_tiles(*_cosine_operands(unit.flatten(0, 1), temperature)):
+        for row, column, cosines in _cosine_tiles(unit.flatten(0, 1), temperature):
             native.kernels._info_nce_sums.default(cosines, row, column, 2 * pairs, temperature, log_sums)
     return log_sums[: 2 * pairs].view(pairs, 2, 1) - positives, positives, unit, inverse_norms
 
@@ -72,7 +73,7 @@ def _weighted_sums(unit: Tensor, offsets: Tensor, values: Tensor, temperature: f
     points = unit.size(0)
     offsets = F.pad(offsets.flatten(), (0, values.size(0) - points))
     sums = torch.zeros_like(values, dtype=unit.dtype)
-    for row, column, weights in upper_tiles(*_cosine_operands(unit, temperature)):
+    for row, column, weights in _cosine_tiles(unit, temperature):
         half = None if values.dtype == weights.dtype else torch.empty_like(weights, dtype=values.dtype)
         native.kernels._info_nce_weights.default(weights, row, column, points, temperature, offsets, half)
         if half is not None:

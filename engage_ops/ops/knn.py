@@ -16,7 +16,8 @@ def _cosine_error(operand: Tensor) -> float:
         step = 0.51 * width**0.5 / 32767  # how far rounding can move one vector
         return 2 * step + step**2 + 2.0**-19  # integers sum exactly
     rounding = torch.finfo(operand.dtype).eps
-    if operand.is_cpu and torch.backends.mkldnn.matmul.fp32_precision not in ("none", "ieee"):
+    precision = torch.backends.mkldnn.matmul.fp32_precision  # type: ignore[attr-defined]
+    if operand.is_cpu and precision not in ("none", "ieee"):
         rounding = 2 * torch.finfo(torch.bfloat16).eps  # the user lets oneDNN multiply in fewer bits
     return rounding + (width + 8) * 2.0**-22
 
@@ -26,12 +27,10 @@ def _knn(z: Tensor, k: int) -> Tensor:
     k = min(k, z.size(0) - 1)
     if k <= 0:
         return z.new_empty((z.size(0), 0), dtype=torch.int64)
-    z = z.to(at_least_float32(z)).contiguous()
-    operand, bounds, distances, neighbors = native.kernels._knn_setup.default(
-        z, k, PLANS[z.device.type].knn_operand
-    )
+    z, plan = z.to(at_least_float32(z)).contiguous(), PLANS["knn", z.device.type]
+    operand, bounds, distances, neighbors = native.kernels._knn_setup.default(z, k, plan.operand)
     error = _cosine_error(operand)
-    for row, column, cosines in upper_tiles(operand, operand):
+    for row, column, cosines in upper_tiles(plan, operand, operand):
         native.kernels._knn_tile.default(z, cosines, row, column, error, bounds, distances, neighbors)
     return neighbors
 

@@ -15,26 +15,23 @@ GROUP = 32
 
 @dataclass(frozen=True)
 class Plan:
-    """How one kind of device multiplies."""
+    """How one op multiplies on one kind of device."""
 
-    knn_operand: torch.dtype
-    loss_operand: torch.dtype
+    operand: torch.dtype
     rows: int
     columns: int
     # Up to this size the matrix is one tile: there, launches cost more than symmetry saves.
-    whole: int
+    whole: int = 0
 
 
 # A CPU tile stays in the last-level cache. A GPU tile fills the chip, and takes at most 256 MiB.
+_ON_GPU = Plan(torch.float16, rows=2048, columns=32768, whole=6144)
+_SHORTLIST = torch.float32 if native.CPU_LIBRARY == "_cpu_portable" else torch.int16
 PLANS = {
-    "cpu": Plan(
-        torch.float32 if native.CPU_LIBRARY == "_cpu_portable" else torch.int16,
-        torch.float32,
-        rows=256,
-        columns=4096,
-        whole=0,
-    ),
-    "cuda": Plan(torch.float16, torch.float16, rows=2048, columns=32768, whole=6144),
+    ("knn", "cpu"): Plan(_SHORTLIST, rows=256, columns=4096),
+    ("knn", "cuda"): _ON_GPU,
+    ("info_nce", "cpu"): Plan(torch.float32, rows=512, columns=4096),
+    ("info_nce", "cuda"): _ON_GPU,
 }
 
 
@@ -64,13 +61,13 @@ def add_product(total: Tensor, a: Tensor, b: Tensor) -> None:
         total.add_(multiply(a, b))
 
 
-def upper_tiles(left: Tensor, right: Tensor) -> Iterator[tuple[int, int, Tensor]]:
+def upper_tiles(plan: Plan, left: Tensor, right: Tensor) -> Iterator[tuple[int, int, Tensor]]:
     """Yields (first row, first column, tile) of ``left @ right.T``. A tile lasts until the next.
 
     Strips of rows come last to first, so that each point meets a long row of candidates before the
     short columns of the strips above it.
     """
-    plan, size = PLANS[left.device.type], left.size(0)
+    size = left.size(0)
     rows, columns = (size, size) if size <= plan.whole else (min(plan.rows, size), min(plan.columns, size))
     buffer = (
         None if left.dtype == torch.float16 else left.new_empty(rows * columns, dtype=at_least_float32(left))
