@@ -3,7 +3,7 @@
 #pragma once
 
 #include "core/augment.h"
-#include "core/info_nce.h"
+#include "core/info_nce_pairs.h"
 #include "core/knn.h"
 #include "core/select_edges.h"
 
@@ -27,6 +27,7 @@ void knn_setup(const KnnSetup& job, Queue queue);
 void knn_tile(const KnnTile& job, Queue queue);
 void fixed_product(const FixedProduct& job);  // x86 only
 
+void info_nce_pairs(const InfoNcePairs& job, Queue queue);
 void info_nce_sums(const InfoNceTile& job, Queue queue);
 void info_nce_weights(const InfoNceTile& job, Queue queue);
 

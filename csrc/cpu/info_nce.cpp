@@ -1,10 +1,10 @@
-// The loss's tile steps: sums over negatives, and the weights of the gradient.
+// The loss: sums over a tile's negatives, the weights of the gradient, and the steps for each pair.
 #include <algorithm>
 #include <array>
 
 #include "core/backend.h"
 #include "cpu/parallel.h"
-#include "cpu/simd.h"
+#include "cpu/team.h"
 
 namespace engage::cpu {
 namespace {
@@ -118,6 +118,16 @@ void weigh_tile(const InfoNceTile& job) {
 }  // namespace engage::cpu
 
 namespace engage::backend {
+
+void info_nce_pairs(const InfoNcePairs& job, Queue) {
+  using namespace cpu;
+  STD_TORCH_CHECK(job.value_type == job.type, "the CPU does not multiply in float16");
+  const auto step =
+      job.type == Real::kFloat32 ? step_pair<float, float, OneThread> : step_pair<double, double, OneThread>;
+  parallel(job.padded / 2, 2 * job.width + 100, [&](int64_t begin, int64_t end) {
+    for (int64_t pair = begin; pair < end; ++pair) step(OneThread{}, job, pair);
+  });
+}
 
 void info_nce_sums(const InfoNceTile& job, Queue) {
   job.type == Real::kFloat32 ? cpu::sum_tile<float>(job) : cpu::sum_tile<double>(job);

@@ -5,40 +5,10 @@
 #include "core/backend.h"
 #include "cpu/checks.h"
 #include "cpu/parallel.h"
-#include "cpu/simd.h"
+#include "cpu/team.h"
 
 namespace engage::cpu {
 namespace {
-
-struct OneThread {
-  static constexpr int kSize = 1;
-
-  static int lane() { return 0; }
-  static void sync() {}
-  static int lowest_bit(uint32_t bits) { return __builtin_ctz(bits); }
-
-  template <class Value, class Combine>
-  static Value reduce(Value value, Combine) {
-    return value;
-  }
-
-  template <class T>
-  static double squared_distance(const T* a, const T* b, int64_t width) {
-    Wide sums[2]{};
-    int64_t c = 0;
-    const auto take = [&](Wide& sum) {
-      const Wide difference = widen(load(a + c) - load(b + c));
-      sum.add_product(difference, difference);
-      c += kLanes<T>;
-    };
-    while (c + 2 * kLanes<T> <= width) take(sums[0]), take(sums[1]);
-    if (c + kLanes<T> <= width) take(sums[0]);
-    sums[0].add(sums[1]);
-    double total = sums[0].total();
-    for (; c < width; ++c) total += double(a[c] - b[c]) * (a[c] - b[c]);
-    return total;
-  }
-};
 
 // The row and column minima of one group of rows.
 void find_minima(const KnnTile& job, int64_t row_group) {

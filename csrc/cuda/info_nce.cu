@@ -1,5 +1,6 @@
-// The loss's tile steps: sums over negatives, and the weights of the gradient.
+// The loss: sums over a tile's negatives, the weights of the gradient, and the steps for each pair.
 #include "cuda/packs.cuh"
+#include "cuda/team.cuh"
 
 namespace engage::cuda {
 namespace {
@@ -86,6 +87,11 @@ ENGAGE_KERNEL void sums_kernel(const InfoNceTile job) {
   sum_columns<T>(job, job.tile.first_mirrored() + column_block * kGroup);
 }
 
+template <class T, class Value>
+ENGAGE_KERNEL void pairs_kernel(const InfoNcePairs job) {
+  if (warp_in_grid() < job.padded / 2) step_pair<T, Value>(WarpTeam{}, job, warp_in_grid());
+}
+
 // One block for each row.
 template <class T, class Weight>
 ENGAGE_KERNEL void weights_kernel(const InfoNceTile job) {
@@ -110,6 +116,14 @@ ENGAGE_KERNEL void weights_kernel(const InfoNceTile job) {
 
 namespace engage::backend {
 
+void info_nce_pairs(const InfoNcePairs& job, Queue queue) {
+  using namespace cuda;
+  const auto kernel = job.type == Real::kFloat64 ? pairs_kernel<double, double> : pairs_kernel<float, __half>;
+  if (job.step == PairStep::kCentre && job.value_type == Real::kFloat32)
+    throw std::runtime_error("CUDA multiplies in float16");
+  launch_warps(kernel, job.padded / 2, job, queue);
+}
+
 void info_nce_sums(const InfoNceTile& job, Queue queue) {
   using namespace cuda;
   static_assert(kGroup % kBlockWarps == 0);
@@ -120,9 +134,9 @@ void info_nce_sums(const InfoNceTile& job, Queue queue) {
 
 void info_nce_weights(const InfoNceTile& job, Queue queue) {
   using namespace cuda;
-  const auto kernel = job.type == Real::kFloat64          ? weights_kernel<double, double>
-                      : job.weight_type == Real::kFloat16 ? weights_kernel<float, __half>
-                                                          : weights_kernel<float, float>;
+  if (job.weight_type == Real::kFloat32) throw std::runtime_error("CUDA multiplies in float16");
+  const auto kernel =
+      job.type == Real::kFloat64 ? weights_kernel<double, double> : weights_kernel<float, __half>;
   launch(kernel, job.tile.rows, job, queue);
 }
 

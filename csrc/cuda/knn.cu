@@ -1,40 +1,10 @@
 // Neighbour search: the minima of a tile, and the per-row steps of core/knn.h on one warp each.
 #include "core/faults.h"
 #include "cuda/packs.cuh"
+#include "cuda/team.cuh"
 
 namespace engage::cuda {
 namespace {
-
-struct WarpTeam {
-  static constexpr int kSize = kWarp;
-
-  ENGAGE_DEVICE static int lane() { return cuda::lane(); }
-  ENGAGE_DEVICE static void sync() { __syncwarp(); }
-  ENGAGE_DEVICE static int lowest_bit(uint32_t bits) { return __ffs(int(bits)) - 1; }
-
-  template <class Value, class Combine>
-  ENGAGE_DEVICE static Value reduce(Value value, Combine combine) {
-    return warp_reduce(value, combine);
-  }
-
-  // The order of the sum does not depend on alignment, so identical rows always tie.
-  template <class T>
-  ENGAGE_DEVICE static double squared_distance(const T* a, const T* b, int64_t width) {
-    constexpr int kInFlight = 32 / sizeof(T);
-    double sum = 0;
-    for (int64_t first = lane(); first < width; first += kInFlight * kWarp) {
-      T differences[kInFlight];
-      ENGAGE_UNROLL
-      for (int i = 0; i < kInFlight; ++i) {
-        const int64_t c = first + i * kWarp;
-        differences[i] = c < width ? a[c] - b[c] : 0;
-      }
-      ENGAGE_UNROLL
-      for (const T difference : differences) sum += double(difference) * difference;
-    }
-    return warp_reduce(sum, Add{});
-  }
-};
 
 template <class T>
 ENGAGE_KERNEL void measure_rows_kernel(const KnnSetup job) {
@@ -102,11 +72,6 @@ ENGAGE_KERNEL void find_minima_kernel(const KnnTile job) {
 template <class T>
 ENGAGE_KERNEL void refine_lines_kernel(const KnnTile job) {
   if (warp_in_grid() < job.tile.lines()) refine_line<T>(WarpTeam{}, job, warp_in_grid());
-}
-
-template <class Job>
-void launch_warps(void (*kernel)(Job), int64_t warps, const Job& job, backend::Queue queue) {
-  launch(kernel, ceil_div(warps, kBlockWarps), job, queue);
 }
 
 template <class T>

@@ -46,8 +46,8 @@ ENGAGE_DEVICE Projection project_on_neighbors(const ScoreStage& stage, int64_t n
       ENGAGE_UNROLL
       for (int n = 0; n < kInFlight; ++n) {
         const int64_t other = first + n < k ? stage.neighbors.at(node, first + n) : node;
- valid &= in_range(other, stage.z.count);
- others[n] = uint32_t(other);
+        valid &= in_range(other, stage.z.count);
+        others[n] = uint32_t(other);
       }
       ENGAGE_REQUIRE(valid, ENGAGE_BAD_NEIGHBOR);
       Pack<T, N> rows[kInFlight];

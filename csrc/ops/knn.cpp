@@ -7,8 +7,6 @@
 namespace engage::ops {
 namespace {
 
-int64_t padded_rows(const Tensor& z) { return ceil_div(z.size(0), kGroup) * kGroup; }
-
 void check_points(const Tensor& z) {
   Argument{"z", z}
       .shape("[rows, width]", {kAny, kAny})
@@ -18,18 +16,17 @@ void check_points(const Tensor& z) {
 
 Search as_search(Workspace& workspace, const Tensor& z, const Tensor& bounds, const Tensor& distances,
                  const Tensor& neighbors) {
-  return {workspace.rows(z),       neighbors.size(1),           padded_rows(z),
+  return {workspace.rows(z),       neighbors.size(1),           padded_rows(z.size(0)),
           writable<float>(bounds), writable<double>(distances), writable<int64_t>(neighbors)};
 }
 
 // Returns the GEMM's operand and the search's state: bounds, distances and neighbours.
 std::tuple<Tensor, Tensor, Tensor, Tensor> knn_setup(Tensor z, int64_t k, ScalarType operand_type) {
   check_points(z);
-  const int64_t rows = z.size(0), padded = padded_rows(z);
+  const int64_t rows = z.size(0), padded = padded_rows(z.size(0));
   STD_TORCH_CHECK(0 < k && k < rows, "k must lie between 1 and rows - 1, got ", k);
   Workspace workspace(z);
-  // Tensor cores want rows of whole 16-byte words.
-  const int64_t operand_width = ceil_div(z.size(1), 8) * 8;
+  const int64_t operand_width = padded_width(z.size(1));
   const Tensor operand = workspace.empty({padded, operand_width}, operand_type);
   Argument{"operand", operand}.dtype("float32, float16 or int16",
                                      {ScalarType::Float, ScalarType::Half, ScalarType::Short});
@@ -57,7 +54,7 @@ void knn_tile(Tensor z, Tensor cosines, int64_t row_begin, int64_t column_begin,
               Tensor bounds, Tensor distances, Tensor neighbors) {
   check_points(z);
   Argument{"cosines", cosines}.dtype("float32", {ScalarType::Float});
-  Argument{"bounds", bounds}.shape("from _knn_setup", {Search::kBoundWords * padded_rows(z)});
+  Argument{"bounds", bounds}.shape("from _knn_setup", {Search::kBoundWords * padded_rows(z.size(0))});
   Workspace workspace(z);
   KnnTile job{};
   job.search = as_search(workspace, z, bounds, distances, neighbors);

@@ -42,6 +42,10 @@ Indices as_indices(const Tensor& tensor);
 
 Real as_real(ScalarType type);
 
+// Operands are padded to whole tiles, and to rows of whole 16-byte words for the tensor cores.
+inline int64_t padded_rows(int64_t rows) { return ceil_div(rows, kGroup) * kGroup; }
+inline int64_t padded_width(int64_t width) { return ceil_div(width, 8) * 8; }
+
 // `values` is the tile's contiguous matrix, and `padded` the size of the whole one.
 Tile as_tile(const Tensor& values, int64_t row_begin, int64_t column_begin, int64_t padded);
 

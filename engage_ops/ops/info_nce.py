@@ -1,8 +1,7 @@
-"""The NT-Xent loss in linear memory.
+"""The NT-Xent loss in linear memory. csrc/core/info_nce_pairs.h has the formulas.
 
-The two views are interleaved, so rows 2i and 2i + 1 are a positive pair. An anchor's loss is
-``softplus(margin)``, its margin being the log of its sum over negatives less its positive logit.
-Only that sum is quadratic. The backward pass computes the tiles again instead of storing them.
+The two views are interleaved, so rows 2i and 2i + 1 are a positive pair. Only the sum over negatives
+is quadratic. The backward pass computes its tiles again instead of storing them.
 """
 
 import math
@@ -17,62 +16,47 @@ from torch.autograd.function import once_differentiable
 from engage_ops.ops import native
 from engage_ops.ops.checks import at_least_float32, check_embeddings
 from engage_ops.ops.registration import fake, public_op, python_kernel
-from engage_ops.ops.tiling import GROUP, PLANS, add_product, round_up, upper_tiles
-
-# As kExcluded in csrc/core/info_nce.h: the log of an empty sum.
-LOG_OF_NOTHING = -1e30
-# Lifts values of at most 2 to the top of float16's range, away from its subnormals.
-LIFT = 2.0**14
+from engage_ops.ops.tiling import PLANS, add_product, padded_shape, upper_tiles
 
 
 def _operand_dtype(unit: Tensor) -> torch.dtype:
     return PLANS["info_nce", unit.device.type].operand if unit.dtype == torch.float32 else unit.dtype
 
 
-def _padded(matrix: Tensor, dtype: torch.dtype, width: int) -> Tensor:
-    """Zero-padded to whole tiles, and to rows of whole 16-byte words for the tensor cores."""
-    padded = matrix.new_zeros((round_up(matrix.size(0), GROUP), round_up(width, 8)), dtype=dtype)
-    padded[: matrix.size(0), : matrix.size(1)] = matrix
-    return padded
-
-
 def _cosine_tiles(unit: Tensor, temperature: float) -> Iterator[tuple[int, int, Tensor]]:
-    plan, dtype = PLANS["info_nce", unit.device.type], _operand_dtype(unit)
-    high = _padded(unit, dtype, unit.size(1))
-    if dtype == unit.dtype or temperature >= 0.1:
+    plan, high = PLANS["info_nce", unit.device.type], unit.to(_operand_dtype(unit))
+    if high is unit or temperature >= 0.1:
         return upper_tiles(plan, high, high)
     # A low temperature magnifies float16's rounding, so what was rounded away is multiplied too.
-    low = _padded(unit - high[: unit.size(0), : unit.size(1)], dtype, unit.size(1))
+    low = (unit - high).half()
     return upper_tiles(plan, torch.cat([high, high, low], dim=1), torch.cat([high, low, high], dim=1))
 
 
-def _dots(a: Tensor, b: Tensor) -> Tensor:
-    return (a * b).sum(-1, keepdim=True)
+@python_kernel("(Tensor z1, Tensor z2, float temperature) -> (Tensor, Tensor, Tensor)")
+def _info_nce_forward(z1: Tensor, z2: Tensor, temperature: float) -> tuple[Tensor, Tensor, Tensor]:
+    """Returns each anchor's margin, and the two tensors that the backward pass needs besides."""
+    dtype, points = at_least_float32(z1, z2), 2 * z1.size(0)
+    unit, per_point = native.kernels._info_nce_normalize.default(z1.to(dtype), z2.to(dtype), temperature)
+    log_sums, positives, _ = per_point.unbind()
+    if points > 2:
+        for row, column, cosines in _cosine_tiles(unit, temperature):
+            native.kernels._info_nce_sums.default(cosines, row, column, points, temperature, log_sums)
+    return log_sums[:points] - positives[:points], unit, per_point
 
 
-@python_kernel("(Tensor z1, Tensor z2, float temperature) -> (Tensor, Tensor, Tensor, Tensor)")
-def _info_nce_forward(z1: Tensor, z2: Tensor, temperature: float) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Returns margins [N, 2, 1], positive logits [N, 1, 1], unit rows [N, 2, K] and 1 / their norms."""
-    pairs, width = z1.shape
-    unit = z1.new_empty((pairs, 2, width), dtype=at_least_float32(z1, z2))
-    unit[:, 0], unit[:, 1] = z1, z2
-    # A zero row has no direction: its cosines and its gradient are 0.
-    inverse_norms = torch.linalg.vector_norm(unit, dim=2, keepdim=True).reciprocal_()
-    unit.mul_(inverse_norms.nan_to_num_(nan=math.nan, posinf=0.0))
-    positives = _dots(unit[:, :1], unit[:, 1:]).div_(temperature)
-
-    log_sums = unit.new_full((round_up(2 * pairs, GROUP),), LOG_OF_NOTHING)
-    if pairs > 1:
-        for row, column, cosines in _cosine_tiles(unit.flatten(0, 1), temperature):
-            native.kernels._info_nce_sums.default(cosines, row, column, 2 * pairs, temperature, log_sums)
-    return log_sums[: 2 * pairs].view(pairs, 2, 1) - positives, positives, unit, inverse_norms
-
-
-def _weighted_sums(unit: Tensor, offsets: Tensor, values: Tensor, temperature: float) -> Tensor:
-    """``W @ values``, where W[i, j] = exp(logit - offsets[i]) + exp(logit - offsets[j]) for negatives."""
-    points = unit.size(0)
-    offsets = F.pad(offsets.flatten(), (0, values.size(0) - points))
-    sums = torch.zeros_like(values, dtype=unit.dtype)
+@python_kernel(
+    "(Tensor upstream, Tensor margins, Tensor unit, Tensor per_point, SymInt width, float temperature)"
+    " -> Tensor"
+)
+def _info_nce_backward(
+    upstream: Tensor, margins: Tensor, unit: Tensor, per_point: Tensor, width: int, temperature: float
+) -> Tensor:
+    """The gradients of both views, [2, N, K]."""
+    points = margins.size(0)
+    if points <= 2:  # no negatives, so the loss is constant
+        return unit.new_zeros((2, points // 2, width))
+    state = unit, per_point, unit[:points].mean(dim=0), margins.max(), points // 2, width
+    values, offsets, sums = native.kernels._info_nce_centre.default(*state, _operand_dtype(unit))
     for row, column, weights in _cosine_tiles(unit, temperature):
         half = None if values.dtype == weights.dtype else torch.empty_like(weights, dtype=values.dtype)
         native.kernels._info_nce_weights.default(weights, row, column, points, temperature, offsets, half)
@@ -83,51 +67,20 @@ def _weighted_sums(unit: Tensor, offsets: Tensor, values: Tensor, temperature: f
         mirrored = max(column, row_end)
         if mirrored < column_end:
             add_product(sums[mirrored:column_end], weights[:, mirrored - column :].T, values[row:row_end])
-    return sums[:points]
-
-
-@python_kernel(
-    "(Tensor grad, Tensor margins, Tensor positives, Tensor unit, Tensor inverse_norms, float temperature)"
-    " -> Tensor"
-)
-def _info_nce_backward(
-    grad: Tensor, margins: Tensor, positives: Tensor, unit: Tensor, inverse_norms: Tensor, temperature: float
-) -> Tensor:
-    """The gradient of both views, [N, 2, K]."""
-    pairs, _, width = unit.shape
-    if pairs <= 1:
-        return unit * 0
-    # The negatives' share of each softmax, relative to the largest: well-separated pairs make all
-    # shares tiny, and weights in float16 would vanish.
-    log_shares = F.logsigmoid(margins)
-    log_scale = log_shares.max() - math.log(LIFT)
-    offsets = positives + margins - log_shares + log_scale
-
-    # Only differences between rows survive the projection below. Taking the mean out first keeps
-    # them accurate when the embeddings have nearly collapsed. A column of ones sums the weights.
-    centred = (unit - unit.mean(dim=(0, 1))).mul_(LIFT)
-    values = _padded(centred.flatten(0, 1), _operand_dtype(unit), width + 1)
-    values[:, width].fill_(1)
-    sums = _weighted_sums(unit.flatten(0, 1), offsets, values, temperature).unflatten(0, (pairs, 2))
-    attraction = (log_shares - log_scale).exp_().sum(dim=1, keepdim=True)
-    force = torch.addcmul(sums[..., :width], centred, attraction - sums[..., width : width + 1])
-    force.addcmul_(centred.flip(1), attraction, value=-1)
-
-    force.addcmul_(unit, _dots(force, unit), value=-1)  # through the normalisation
-    force.mul_(inverse_norms * (grad / (2 * pairs * temperature * LIFT)))
-    return force.mul_(log_scale.exp_())
+    return native.kernels._info_nce_gradient.default(*state, temperature, sums, upstream)
 
 
 @fake("_info_nce_forward")
 def _(z1: Tensor, z2: Tensor, temperature: float) -> tuple[Tensor, ...]:
-    pairs, width = z1.shape
-    shapes = (pairs, 2, 1), (pairs, 1, 1), (pairs, 2, width), (pairs, 2, 1)
+    points = 2 * z1.size(0)
+    padded = padded_shape(points, z1.size(1))
+    shapes = (points,), padded, (3, padded[0])
     return tuple(z1.new_empty(shape, dtype=at_least_float32(z1, z2)) for shape in shapes)
 
 
 @fake("_info_nce_backward")
-def _(grad: Tensor, margins: Tensor, positives: Tensor, unit: Tensor, *_: Any) -> Tensor:
-    return torch.empty_like(unit)
+def _(upstream: Tensor, margins: Tensor, unit: Tensor, per_point: Tensor, width: int, _: float) -> Tensor:
+    return unit.new_empty((2, margins.size(0) // 2, width))
 
 
 class InfoNCE(torch.autograd.Function):
@@ -135,14 +88,16 @@ class InfoNCE(torch.autograd.Function):
     def forward(ctx: Any, z1: Tensor, z2: Tensor, temperature: float) -> Tensor:
         margins, *rest = torch.ops.engage._info_nce_forward.default(z1, z2, temperature)
         ctx.save_for_backward(margins, *rest)
-        ctx.temperature = temperature
+        ctx.width, ctx.temperature = z1.size(1), temperature
         return F.softplus(margins, threshold=40).mean()
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
-        both = torch.ops.engage._info_nce_backward.default(grad, *ctx.saved_tensors, ctx.temperature)
-        return both[:, 0], both[:, 1], None
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        both = torch.ops.engage._info_nce_backward.default(
+            upstream, *ctx.saved_tensors, ctx.width, ctx.temperature
+        )
+        return *both.unbind(), None
 
 
 @public_op("(Tensor z1, Tensor z2, float temperature=0.5) -> Tensor")

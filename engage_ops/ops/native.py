@@ -40,6 +40,15 @@ SCHEMAS = {
         " Tensor bounds, Tensor(a!) distances, Tensor(b!) neighbors) -> ()"
     ),
     "_fixed_product": "(Tensor a, Tensor b, Tensor(a!) out) -> ()",
+    "_info_nce_normalize": "(Tensor z1, Tensor z2, float temperature) -> (Tensor, Tensor)",
+    "_info_nce_centre": (
+        "(Tensor unit, Tensor per_point, Tensor mean, Tensor largest_margin, int pairs, int width,"
+        " ScalarType value_type) -> (Tensor, Tensor, Tensor)"
+    ),
+    "_info_nce_gradient": (
+        "(Tensor unit, Tensor per_point, Tensor mean, Tensor largest_margin, int pairs, int width,"
+        " float temperature, Tensor sums, Tensor upstream) -> Tensor"
+    ),
     "_info_nce_sums": (
         "(Tensor(a!) cosines, int row_begin, int column_begin, int points, float temperature,"
         " Tensor(b!) log_sums) -> ()"

@@ -9,16 +9,13 @@ from torch import Tensor
 from engage_ops.ops import native
 from engage_ops.ops.checks import at_least_float32
 
-# Tiles begin and end at multiples of this, as csrc/core/tile.h requires.
-GROUP = 32
-
 
 @dataclass(frozen=True)
 class Plan:
     """How one op multiplies on one kind of device."""
 
     operand: torch.dtype
-    rows: int
+    rows: int  # multiples of 32, like all sizes of tiles
     columns: int
     # Up to this size the matrix is one tile: there, launches cost more than symmetry saves.
     whole: int = 0
@@ -35,8 +32,9 @@ PLANS = {
 }
 
 
-def round_up(count: int, step: int) -> int:
-    return -(-count // step) * step
+def padded_shape(rows: int, width: int) -> tuple[int, int]:
+    """The shape that csrc/ops/tensors.h pads an operand to."""
+    return (rows + 31) // 32 * 32, (width + 7) // 8 * 8
 
 
 def multiply(a: Tensor, b: Tensor, buffer: Tensor | None = None) -> Tensor:
@@ -47,7 +45,7 @@ def multiply(a: Tensor, b: Tensor, buffer: Tensor | None = None) -> Tensor:
         # That setting would sum in float16. Halves are exact in float32, and in TF32 too.
         a, b = a.float(), b.float()
     shape = a.size(0), b.size(1)
-    out = a.new_empty(shape) if buffer is None else buffer[: shape[0] * shape[1]].view(shape)
+    out = a.new_empty(shape) if buffer is None else buffer.as_strided(shape, (shape[1], 1))
     if a.dtype == torch.int16:
         native.kernels._fixed_product.default(a, b.T, out)
         return out
