@@ -66,6 +66,7 @@ def tables(rows: list[Row]) -> str:
 def plot(rows: list[Row], title: str, path: Path) -> None:
     """One line of dots per operator and peer: the speed-up on each input."""
     from matplotlib.figure import Figure
+    from matplotlib.ticker import LogLocator
 
     ops = _distinct(rows, "op")
     peers = [name for name in _distinct(rows, "contender") if not name.startswith((OURS, "three ops"))]
@@ -83,8 +84,7 @@ def plot(rows: list[Row], title: str, path: Path) -> None:
         axes.scatter(ratios, heights, label=peer, s=26, alpha=0.8)
     axes.axvline(1, color="black", linewidth=1)
     axes.set_xscale("log")
-    ticks = [tick for tick in (0.5, 1, 2, 5, 10, 20, 50, 100, 200) if tick <= axes.get_xlim()[1]]
-    axes.set_xticks(ticks[axes.get_xlim()[0] > 0.5 :], minor=False)
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.xaxis.set_major_formatter("{x:g}x")
     axes.minorticks_off()
     axes.set_yticks(range(len(ops)), ["mask + select_edges" if op == "select_edges" else op for op in ops])
