@@ -9,6 +9,8 @@ from pathlib import Path
 
 import torch
 
+os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or the profiler announces each start and stop
+
 Call = Callable[[], object]
 
 

@@ -54,6 +54,15 @@ def test_many_tiles(device, temperature):
     assert_close_to_float64(*two_views(3100, 24, 1, device), temperature)
 
 
+@pytest.mark.parametrize("temperature", [0.01, 0.1])
+@pytest.mark.parametrize(("offset", "noise"), [(0, 0.3), (0, 3), (1e4, 1)])
+def test_wide_embeddings(device, temperature, offset, noise):
+    """Where the CPU multiplies in fixed point, and just beyond."""
+    z1, z2 = two_views(300, 260, noise, device)
+    z1[0] = z2[0] = torch.eye(260)[3]
+    assert_close_to_float64(z1 + offset, z2 + offset, temperature)
+
+
 def test_worked_example(backend):
     z = torch.eye(2, device=backend)
     # Each anchor has its twin at cosine 1 and two negatives at cosine 0.

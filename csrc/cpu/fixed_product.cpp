@@ -1,6 +1,6 @@
 // The one GEMM that is ours. Peers already run the library's float32 GEMM at the processor's peak,
 // so symmetry alone stops short of twice their speed. x86 multiplies 16-bit integers at twice that
-// rate, which is precise enough for a shortlist, and torch has no such product.
+// rate, which is precise enough for cosines, and torch has no such product.
 #include <vector>
 
 #include "core/backend.h"

@@ -24,6 +24,8 @@ void add_row(double* __restrict sum, const T* row, int64_t width) {
   for (; c < width; ++c) sum[c] += Loaded<T>(row[c]);
 }
 
+// `others` has the k neighbours' rows, then those of a later node. Neighbours lie anywhere in
+// memory, so the later rows are fetched while these are summed.
 template <class T>
 Projection project_on_neighbors(const T* own, const T* const* others, int64_t k, int64_t width) {
   constexpr int kStep = kLanes<Loaded<T>>;
@@ -35,6 +37,8 @@ Projection project_on_neighbors(const T* own, const T* const* others, int64_t k,
       for (int v = 0; v < Vectors; ++v) sums[v] = load(own + c + v * kStep);
       for (int64_t n = 0; n < k; ++n) {
         for (int v = 0; v < Vectors; ++v) sums[v] += load(others[n] + c + v * kStep);
+        for (int at = 0; at < Vectors * kStep; at += 64 / sizeof(T))
+          __builtin_prefetch(others[k + n] + c + at);
       }
       for (int v = 0; v < Vectors; ++v) {
         const Wide sum = widen(sums[v]);
@@ -58,16 +62,12 @@ template <class T>
 void score_by_nodes(const ScoreStage& stage, int64_t begin, int64_t end) {
   const Rows& z = stage.z;
   const int64_t k = stage.neighbors.columns;
-  // Neighbours lie anywhere in memory. Past this much of a row, the hardware has caught on.
-  const int64_t prefetched = lesser<int64_t>(z.width * sizeof(T), 512);
-  std::vector<const T*> others(k);
+  const int64_t ahead = 1 + 1024 / greater<int64_t>(z.width * sizeof(T), 64);
+  std::vector<const T*> others(2 * k);
   for (int64_t node = begin; node < end; ++node) {
     for (int64_t n = 0; n < k; ++n) {
       others[n] = z.row<T>(stage.neighbors.at(node, n));
-      const T* soon = z.row<T>(stage.neighbors.at(lesser(node + 2, end - 1), n));
-      for (int64_t byte = 0; byte < prefetched; byte += 64) {
-        __builtin_prefetch(reinterpret_cast<const char*>(soon) + byte);
-      }
+      others[k + n] = z.row<T>(stage.neighbors.at(lesser(node + ahead, end - 1), n));
     }
     stage.scores[node] = project_on_neighbors(z.row<T>(node), others.data(), k, z.width).activation();
   }

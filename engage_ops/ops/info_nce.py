@@ -16,7 +16,11 @@ from torch.autograd.function import once_differentiable
 from engage_ops.ops import native
 from engage_ops.ops.checks import at_least_float32, check_embeddings
 from engage_ops.ops.registration import fake, public_op, python_kernel
-from engage_ops.ops.tiling import PLANS, add_product, padded_shape, upper_tiles
+from engage_ops.ops.tiling import FIXED_ONE, PLANS, add_product, padded_shape, upper_tiles
+
+
+# Below this, the rounding of 16-bit operands would show in the result.
+LOW_TEMPERATURE = 0.1
 
 
 def _operand_dtype(unit: Tensor) -> torch.dtype:
@@ -25,9 +29,13 @@ def _operand_dtype(unit: Tensor) -> torch.dtype:
 
 def _cosine_tiles(unit: Tensor, temperature: float) -> Iterator[tuple[int, int, Tensor]]:
     plan, high = PLANS["info_nce", unit.device.type], unit.to(_operand_dtype(unit))
-    if high is unit or temperature >= 0.1:
+    # Fixed point is as precise as float16, and pays where the products are nearly all of the time.
+    has_fixed_point = PLANS["knn", unit.device.type].operand == torch.int16 and unit.dtype == torch.float32
+    if has_fixed_point and temperature >= LOW_TEMPERATURE and min(unit.shape) >= 256:
+        high = (unit * FIXED_ONE).round_().short()
+    if high is unit or temperature >= LOW_TEMPERATURE:
         return upper_tiles(plan, high, high)
-    # A low temperature magnifies float16's rounding, so what was rounded away is multiplied too.
+    # What float16 rounded away is multiplied too.
     low = (unit - high).half()
     return upper_tiles(plan, torch.cat([high, high, low], dim=1), torch.cat([high, low, high], dim=1))
 

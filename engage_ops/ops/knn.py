@@ -6,14 +6,14 @@ from torch import Tensor
 from engage_ops.ops import native
 from engage_ops.ops.checks import at_least_float32, check_embeddings, check_neighbor_count
 from engage_ops.ops.registration import fake, public_op, python_kernel
-from engage_ops.ops.tiling import PLANS, upper_tiles
+from engage_ops.ops.tiling import FIXED_ONE, PLANS, upper_tiles
 
 
 def _cosine_error(operand: Tensor) -> float:
     """The most that the GEMM can be off for two unit vectors: rounded operands, then the sum."""
     width = operand.size(1)
     if operand.dtype == torch.int16:
-        step = 0.51 * width**0.5 / 32767  # how far rounding can move one vector
+        step = 0.51 * width**0.5 / FIXED_ONE  # how far rounding can move one vector
         return 2 * step + step**2 + 2.0**-19  # integers sum exactly
     rounding = torch.finfo(operand.dtype).eps
     precision = torch.backends.mkldnn.matmul.fp32_precision  # type: ignore[attr-defined]

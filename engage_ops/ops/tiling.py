@@ -10,6 +10,10 @@ from engage_ops.ops import native
 from engage_ops.ops.checks import at_least_float32
 
 
+# What stands for 1 in an int16 operand, as kFixedOne in csrc/core/knn.h.
+FIXED_ONE = 32767
+
+
 @dataclass(frozen=True)
 class Plan:
     """How one op multiplies on one kind of device."""
