@@ -11,9 +11,8 @@ add_library(cpu_ops OBJECT ${ENGAGE_OPS_SOURCES})
 target_link_libraries(cpu_ops PRIVATE engage_common)
 
 # One library per instruction set; Python loads the one that torch itself chose for this processor.
-file(GLOB cpu_sources CONFIGURE_DEPENDS cpu/*.cpp)
 function(add_cpu_library name)
-  add_library(${name} MODULE ${cpu_sources})
+  add_library(${name} MODULE ${ENGAGE_CPU_SOURCES})
   target_link_libraries(${name} PRIVATE cpu_ops engage_common)
   target_compile_options(${name} PRIVATE ${ARGN})
 endfunction()

@@ -24,7 +24,7 @@ struct InfoNcePairs {
   Rows views[2];  // kNormalize
 
   // kCentre and kGradient
-  const void *mean, *largest_margin;  // [unit_width] and a scalar
+  const void *total, *largest_margin;  // the sum of the unit rows, and a scalar
   int64_t value_width;
   void* sums;  // [padded, value_width]: weights times values
 
@@ -91,10 +91,12 @@ ENGAGE_INLINE void centre_point(Team team, const InfoNcePairs& job, int64_t poin
   const PairArrays<T> arrays{job};
   const bool is_real = point < 2 * job.pairs;
   const int64_t width = is_real ? job.width : 0;
-  const T *unit = arrays.unit(point), *mean = static_cast<const T*>(job.mean);
+  const T *unit = arrays.unit(point), *total = static_cast<const T*>(job.total);
+  const T share = T(0.5) / job.pairs;
   Value* values = static_cast<Value*>(job.values) + point * job.value_width;
   T* sums = arrays.sums(point);
-  for (int64_t c = team.lane(); c < width; c += team.kSize) values[c] = Value((unit[c] - mean[c]) * T(kLift));
+  for (int64_t c = team.lane(); c < width; c += team.kSize)
+    values[c] = Value((unit[c] - total[c] * share) * T(kLift));
   for (int64_t c = width + team.lane(); c < job.value_width; c += team.kSize) {
     values[c] = Value(is_real && c == width ? 1.f : 0.f);
   }
@@ -111,12 +113,13 @@ ENGAGE_INLINE void gradient_of_point(Team team, const InfoNcePairs& job, int64_t
   const PairArrays<T> arrays{job};
   const int64_t width = job.width;
   const T *own = arrays.unit(point), *twin = arrays.unit(point ^ 1), *sums = arrays.sums(point);
-  const T* mean = static_cast<const T*>(job.mean);
+  const T* total = static_cast<const T*>(job.total);
+  const T share = T(0.5) / job.pairs;
   const T push = sums[width] * T(kLift);
   const T pull = (arrays.scaled_share(point) + arrays.scaled_share(point ^ 1)) * T(kLift);
   T* gradient = static_cast<T*>(job.gradient) + (point % 2 * job.pairs + point / 2) * width;
   for (int64_t c = team.lane(); c < width; c += team.kSize) {
-    gradient[c] = sums[c] - push * (own[c] - mean[c]) - pull * (twin[c] - own[c]);
+    gradient[c] = sums[c] - push * (own[c] - total[c] * share) - pull * (twin[c] - own[c]);
   }
   team.sync();
   const T along = T(team.dot(gradient, own, width));

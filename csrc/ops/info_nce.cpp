@@ -41,7 +41,7 @@ std::tuple<Tensor, Tensor> info_nce_normalize(Tensor z1, Tensor z2, double tempe
 }
 
 // Returns the values that the weights multiply, the weights' offsets, and zeroed sums.
-std::tuple<Tensor, Tensor, Tensor> info_nce_centre(Tensor unit, Tensor per_point, Tensor mean,
+std::tuple<Tensor, Tensor, Tensor> info_nce_centre(Tensor unit, Tensor per_point, Tensor total,
                                                    Tensor largest_margin, int64_t pairs, int64_t width,
                                                    ScalarType value_type) {
   InfoNcePairs job = describe_pairs(PairStep::kCentre, pairs, width, 1, unit, per_point);
@@ -49,7 +49,7 @@ std::tuple<Tensor, Tensor, Tensor> info_nce_centre(Tensor unit, Tensor per_point
   const Tensor values = workspace.empty({job.padded, job.value_width}, value_type);
   const Tensor offsets = workspace.empty({job.padded}, unit.scalar_type());
   const Tensor sums = workspace.empty({job.padded, job.value_width}, unit.scalar_type());
-  job.mean = mean.const_data_ptr();
+  job.total = total.const_data_ptr();
   job.largest_margin = largest_margin.const_data_ptr();
   job.sums = sums.mutable_data_ptr();
   job.value_type = as_real(value_type);
@@ -59,13 +59,13 @@ std::tuple<Tensor, Tensor, Tensor> info_nce_centre(Tensor unit, Tensor per_point
   return {values, offsets, sums};
 }
 
-Tensor info_nce_gradient(Tensor unit, Tensor per_point, Tensor mean, Tensor largest_margin, int64_t pairs,
+Tensor info_nce_gradient(Tensor unit, Tensor per_point, Tensor total, Tensor largest_margin, int64_t pairs,
                          int64_t width, double temperature, Tensor sums, Tensor upstream) {
   InfoNcePairs job = describe_pairs(PairStep::kGradient, pairs, width, temperature, unit, per_point);
   Argument{"upstream", upstream}.dtype("of the loss", {unit.scalar_type()}).beside({"unit", unit});
   const Workspace workspace(unit);
   const Tensor gradient = workspace.empty({2, pairs, width}, unit.scalar_type());
-  job.mean = mean.const_data_ptr();
+  job.total = total.const_data_ptr();
   job.largest_margin = largest_margin.const_data_ptr();
   job.sums = sums.mutable_data_ptr();
   job.upstream = upstream.const_data_ptr();

@@ -20,4 +20,4 @@ def check_neighbor_count(k: int) -> None:
 
 
 def at_least_float32(*tensors: Tensor) -> torch.dtype:
-    return torch.float64 if any(tensor.dtype == torch.float64 for tensor in tensors) else torch.float32
+    return torch.float64 if torch.float64 in [tensor.dtype for tensor in tensors] else torch.float32

@@ -18,7 +18,6 @@ from engage_ops.ops.checks import at_least_float32, check_embeddings
 from engage_ops.ops.registration import fake, public_op, python_kernel
 from engage_ops.ops.tiling import FIXED_ONE, PLANS, add_product, padded_shape, upper_tiles
 
-
 # Below this, the rounding of 16-bit operands would show in the result.
 LOW_TEMPERATURE = 0.1
 
@@ -49,7 +48,7 @@ def _info_nce_forward(z1: Tensor, z2: Tensor, temperature: float) -> tuple[Tenso
     if points > 2:
         for row, column, cosines in _cosine_tiles(unit, temperature):
             native.kernels._info_nce_sums.default(cosines, row, column, points, temperature, log_sums)
-    return log_sums[:points] - positives[:points], unit, per_point
+    return (log_sums - positives)[:points], unit, per_point
 
 
 @python_kernel(
@@ -63,7 +62,7 @@ def _info_nce_backward(
     points = margins.size(0)
     if points <= 2:  # no negatives, so the loss is constant
         return unit.new_zeros((2, points // 2, width))
-    state = unit, per_point, unit[:points].mean(dim=0), margins.max(), points // 2, width
+    state = unit, per_point, unit.sum(dim=0), margins.max(), points // 2, width
     values, offsets, sums = native.kernels._info_nce_centre.default(*state, _operand_dtype(unit))
     for row, column, weights in _cosine_tiles(unit, temperature):
         half = None if values.dtype == weights.dtype else torch.empty_like(weights, dtype=values.dtype)
@@ -71,7 +70,10 @@ def _info_nce_backward(
         if half is not None:
             weights = half
         row_end, column_end = row + weights.size(0), column + weights.size(1)
-        add_product(sums[row:row_end], weights, values[column:column_end])
+        whole = weights.size(0) == sums.size(0)  # on a small batch, even slicing counts
+        add_product(
+            sums if whole else sums[row:row_end], weights, values if whole else values[column:column_end]
+        )
         mirrored = max(column, row_end)
         if mirrored < column_end:
             add_product(sums[mirrored:column_end], weights[:, mirrored - column :].T, values[row:row_end])

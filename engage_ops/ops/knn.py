@@ -45,4 +45,4 @@ def _(z: Tensor, k: int) -> Tensor:
 def knn(z: Tensor, k: int) -> Tensor:
     check_embeddings("z", z)
     check_neighbor_count(k)
-    return torch.ops.engage._knn.default(z.detach(), k)
+    return torch.ops.engage._knn.default(z, k)

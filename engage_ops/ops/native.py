@@ -42,11 +42,11 @@ SCHEMAS = {
     "_fixed_product": "(Tensor a, Tensor b, Tensor(a!) out) -> ()",
     "_info_nce_normalize": "(Tensor z1, Tensor z2, float temperature) -> (Tensor, Tensor)",
     "_info_nce_centre": (
-        "(Tensor unit, Tensor per_point, Tensor mean, Tensor largest_margin, int pairs, int width,"
+        "(Tensor unit, Tensor per_point, Tensor total, Tensor largest_margin, int pairs, int width,"
         " ScalarType value_type) -> (Tensor, Tensor, Tensor)"
     ),
     "_info_nce_gradient": (
-        "(Tensor unit, Tensor per_point, Tensor mean, Tensor largest_margin, int pairs, int width,"
+        "(Tensor unit, Tensor per_point, Tensor total, Tensor largest_margin, int pairs, int width,"
         " float temperature, Tensor sums, Tensor upstream) -> Tensor"
     ),
     "_info_nce_sums": (

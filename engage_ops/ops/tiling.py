@@ -9,7 +9,6 @@ from torch import Tensor
 from engage_ops.ops import native
 from engage_ops.ops.checks import at_least_float32
 
-
 # What stands for 1 in an int16 operand, as kFixedOne in csrc/core/knn.h.
 FIXED_ONE = 32767
 
@@ -49,7 +48,10 @@ def multiply(a: Tensor, b: Tensor, buffer: Tensor | None = None) -> Tensor:
         # That setting would sum in float16. Halves are exact in float32, and in TF32 too.
         a, b = a.float(), b.float()
     shape = a.size(0), b.size(1)
-    out = a.new_empty(shape) if buffer is None else buffer.as_strided(shape, (shape[1], 1))
+    if buffer is None:
+        out = a.new_empty(shape, dtype=at_least_float32(a))
+    else:
+        out = buffer.as_strided(shape, (shape[1], 1))
     if a.dtype == torch.int16:
         native.kernels._fixed_product.default(a, b.T, out)
         return out
@@ -70,7 +72,10 @@ def upper_tiles(plan: Plan, left: Tensor, right: Tensor) -> Iterator[tuple[int, 
     short columns of the strips above it.
     """
     size = left.size(0)
-    rows, columns = (size, size) if size <= plan.whole else (min(plan.rows, size), min(plan.columns, size))
+    if size <= max(plan.whole, plan.rows):
+        yield 0, 0, multiply(left, right.T)
+        return
+    rows, columns = plan.rows, min(plan.columns, size)
     buffer = (
         None if left.dtype == torch.float16 else left.new_empty(rows * columns, dtype=at_least_float32(left))
     )
