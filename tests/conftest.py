@@ -6,7 +6,7 @@ from pathlib import Path
 import hypothesis
 import pytest
 import torch
-from native_build import host_thread_kernels
+from native_build import SANITIZE, kernels
 
 from engage_ops.ops import native, tiling
 
@@ -48,9 +48,11 @@ def set_backend_flag(request):
 @pytest.fixture(params=["cpu", "host_threads", CUDA])
 def backend(request, monkeypatch, set_backend_flag):
     """Each real device, and the CUDA kernels on host threads. Gives the device for the tensors."""
+    if request.param == "cpu" and SANITIZE:
+        monkeypatch.setattr(native, "kernels", kernels("sanitized_cpu")[0])
     if request.param != "host_threads":
         return request.param
-    monkeypatch.setattr(native, "kernels", host_thread_kernels()[0])
+    monkeypatch.setattr(native, "kernels", kernels("host_threads")[0])
     for op in ("knn", "info_nce"):
         monkeypatch.setitem(tiling.PLANS, (op, "cpu"), tiling.PLANS[op, "cuda"])
     # The CPU has no float16 product with float32 results; this setting takes the equivalent route.

@@ -25,6 +25,9 @@ def build(target, sanitize=SANITIZE):
         "Python_EXECUTABLE": sys.executable,
         "pybind11_DIR": pybind11.get_cmake_dir(),
         "SANITIZE": sanitize,
+        "CPU_FLAGS": {"_cpu_avx2": "-march=x86-64-v3", "_cpu_avx512": "-march=x86-64-v4"}.get(
+            native.CPU_LIBRARY, ""
+        ),
     }
     defines = [f"-D{name}={value}" for name, value in settings.items()]
     for arguments in (
@@ -36,9 +39,9 @@ def build(target, sanitize=SANITIZE):
 
 
 @functools.cache
-def host_thread_kernels():
-    """The CUDA kernels as ops on CPU tensors. Their schemas last as long as the returned library."""
-    library = torch.library.Library("engage_host_threads", "DEF")
+def kernels(target):
+    """A test build's kernels as ops on CPU tensors. Their schemas last as long as the returned library."""
+    library = torch.library.Library(f"engage_{target}", "DEF")
     native.declare_kernels(library)
-    torch.ops.load_library(build("host_threads") / "host_threads.so")
-    return torch.ops.engage_host_threads, library
+    torch.ops.load_library(build(target) / f"{target}.so")
+    return getattr(torch.ops, f"engage_{target}"), library

@@ -5,16 +5,20 @@ import subprocess
 import sys
 
 import pytest
-from native_build import ROOT, build
+from native_build import ROOT
 
-CHOSEN = "host_threads and (matches_reference or bad_value or huge_graph or identical_rows or wider_than)"
+VALID = "matches_reference or huge_graph or identical_rows or wider_than or many_nodes"
 
 
 @pytest.mark.parametrize(
-    ("sanitize", "runtime"), [("thread", "libtsan.so"), ("address,undefined", "libasan.so")]
+    ("sanitize", "runtime", "chosen"),
+    [
+        ("thread", "libtsan.so", f"host_threads and ({VALID})"),
+        ("address,undefined", "libasan.so", f"not cuda and ({VALID} or test_bad_value or damaged_input)"),
+    ],
+    ids=["races", "memory"],
 )
-def test_no_race_and_no_access_out_of_bounds(sanitize, runtime):
-    build("host_threads", sanitize)
+def test_sanitizers_find_nothing(sanitize, runtime, chosen):
     # Python has no C++ of its own, and the runtime must find libstdc++ to intercept exceptions.
     preload = [
         subprocess.check_output(["c++", f"-print-file-name={name}"], text=True).strip()
@@ -37,8 +41,9 @@ def test_no_race_and_no_access_out_of_bounds(sanitize, runtime):
         "knn",
         "info_nce",
         "errors",
+        "reliability",
     ]
     files = [ROOT / f"tests/test_{name}.py" for name in modules]
-    command = [sys.executable, "-m", "pytest", "-qs", "-p", "no:cacheprovider", "-k", CHOSEN, *files]
+    command = [sys.executable, "-m", "pytest", "-qs", "-p", "no:cacheprovider", "-k", chosen, *files]
     result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-6000:]
