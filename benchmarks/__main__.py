@@ -35,11 +35,13 @@ def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--device", type=torch.device, default="cuda" if torch.cuda.is_available() else "cpu")
     parser.add_argument("--ops", nargs="+", choices=CASES, default=list(CASES))
-    parser.add_argument("--inputs", nargs="+", choices=[*synthetic, *inputs.REAL])
+    parser.add_argument("--inputs", nargs="+", choices=[*synthetic, *inputs.REAL, *inputs.UNTUNED])
+    parser.add_argument("--untuned", action="store_true", help="unusual inputs, without the compiled peers")
     parser.add_argument("--root", type=Path, default=os.environ.get("ENGAGE_DATA"), help="PyG's data folder")
     parser.add_argument("--out", type=Path, default=Path("runs/benchmarks"))
     args = parser.parse_args(argv)
-    names = args.inputs or [*synthetic, *(inputs.REAL if args.root else ())]
+    usual = [*synthetic, *(inputs.REAL if args.root else ())]
+    names = args.inputs or (list(inputs.UNTUNED) if args.untuned else usual)
     if args.root is None and set(names) & set(inputs.REAL):
         parser.error("real graphs need --root or ENGAGE_DATA")
     if args.device.index is not None:
@@ -55,6 +57,8 @@ def main(argv: list[str] | None = None) -> None:
         graph = inputs.load(name, args.root, args.device)
         for op in args.ops:
             if (op == "knn" or name not in inputs.HARD) and (case := CASES[op](graph)):
+                if args.untuned:
+                    case.calls = {who: call for who, call in case.calls.items() if "compile" not in who}
                 new = [{"op": op, "input": name, **row} for row in run_case(case, args.device, bandwidth)]
                 times = ", ".join(f"{row['contender']} {row['seconds'] * 1e3:.3f}" for row in new)
                 print(f"{name} {op} (ms): {times}", flush=True)

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-import engage_ops  # noqa: F401  (registers the operators)
+import engage_ops
 from benchmarks import peers
 from benchmarks.inputs import Graph
 from benchmarks.measure import Call
@@ -107,6 +107,33 @@ def select_edges(g: Graph) -> Case:
     return Case(calls, replayable=())
 
 
+def GuidedAugment(g: Graph) -> Case | None:
+    """The whole call on a PyG object: search, scores, masks and two filtered copies."""
+    from torch_geometric.data import Data
+
+    data = Data(g.x, g.edge_index)
+    if g.ptr is not None:
+        data.ptr, data.batch = g.ptr, torch.repeat_interleave(g.ptr.diff())
+    if len(g.neighbors) > 5_000:
+        return None  # the search is then all of the time
+
+    def plain() -> list[Data]:
+        if g.ptr is None:
+            scores = peers.sam_scores(g.z, peers.knn(g.z, NEIGHBORS))
+        else:
+            neighbors = peers.knn(peers.segment_mean(g.z, data.batch, len(g.ptr) - 1), NEIGHBORS)
+            scores = peers.graph_sam_scores(g.z, neighbors, data.batch)
+        masks, features = (
+            peers.guided_edge_mask(scores, g.edge_index, LAMBDA),
+            peers.guided_features(scores, g.x, LAMBDA),
+        )
+        return [Data(x, g.edge_index[:, mask]) for x, mask in zip(features, masks, strict=True)]
+
+    return Case(
+        {OURS: partial(engage_ops.GuidedAugment(LAMBDA, LAMBDA), data, g.z), "eager": plain}, replayable=()
+    )
+
+
 def _with_tf32(call: Call) -> Call:
     def run() -> object:
         torch.backends.cuda.matmul.allow_tf32 = True
@@ -146,7 +173,7 @@ def knn(g: Graph) -> Case | None:
 
         for name, points in (("flashlib float32", z), ("flashlib bfloat16", z.bfloat16())):
             calls[name] = lambda points=points: flash_knn(points, points, NEIGHBORS + 1)[1][:, 1:]
-    if z.is_cpu and find_spec("faiss"):
+    if z.is_cpu and z.dtype == torch.float32 and find_spec("faiss"):
         import faiss
 
         calls["faiss"] = lambda: torch.from_numpy(faiss.knn(z.numpy(), z.numpy(), NEIGHBORS + 1)[1][:, 1:])
@@ -188,5 +215,6 @@ CASES: dict[str, Callable[[Graph], Case | None]] = {
         select_edges,
         knn,
         info_nce,
+        GuidedAugment,
     )
 }

@@ -1,6 +1,7 @@
 """The graphs that benchmarks run on: synthetic ones of well-known sizes, and real ones."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -22,6 +23,19 @@ HARD = {
     "duplicates": lambda z: z * (torch.rand(len(z), 1) < 0.5),
     "far-clusters": lambda z: z / 100 + 1000 * z[torch.randint(10, (len(z),))],
     "heavy-tails": lambda z: z * (3 * torch.randn(len(z), 1)).exp(),
+}
+# Nothing was tuned to these. All but the first two and the last are changes to one mid-sized graph.
+UNTUNED: dict[str, Callable[[], "Graph"]] = {
+    "molecule": lambda: _single(14, 30, 7, 32),
+    "50000-graphs": lambda: _batch(torch.randint(1, 12, (50_000,))),
+    "hubs": lambda: _changed(edge_index=lambda e: (5_000 * torch.rand(e.shape) ** 6).long()),
+    "shuffled-edges": lambda: _changed(edge_index=lambda e: e[:, torch.randperm(e.size(1))]),
+    "odd-widths": lambda: _single(5_003, 100_003, 13, 51),
+    "one-column": lambda: _single(5_000, 100_000, 1, 1),
+    "int32": lambda: _changed(edge_index=Tensor.int),
+    "float16": lambda: _changed(x=Tensor.half, z=Tensor.half),
+    "sliced": lambda: _changed(x=lambda x: x[:, ::2], z=lambda z: z[:, 1:], edge_index=lambda e: e[:, ::2]),
+    "ten-times": lambda: _single(50_000, 1_000_000, 96, 64),
 }
 REAL = ("Cora", "Computers", "NCI1", "REDDIT-BINARY")
 
@@ -49,6 +63,8 @@ def load(name: str, root: Path | None, device: torch.device) -> Graph:
     if name in REAL:
         return _real(name, root, device)
     with device:
+        if name in UNTUNED:
+            return UNTUNED[name]()
         if name in HARD:
             z = HARD[name](torch.randn(10_000, 128))
             return Graph(z, torch.empty(2, 0, dtype=torch.int64), z)
@@ -60,6 +76,11 @@ def _single(nodes: int, edges: int, features: int, width: int) -> Graph:
     edge_index = torch.randint(nodes, (2, edges))
     edge_index[0] = torch.repeat_interleave(edge_index[0].bincount())
     return Graph(torch.randn(nodes, features), edge_index, torch.randn(nodes, width).relu_())
+
+
+def _changed(**changes: Callable[[Tensor], Tensor]) -> Graph:
+    graph = _single(5_000, 100_000, 96, 64)
+    return replace(graph, **{name: change(getattr(graph, name)) for name, change in changes.items()})
 
 
 def _batch(sizes: Tensor) -> Graph:

@@ -76,6 +76,7 @@ def guided_views(
 
 
 def knn(z: Tensor, k: int) -> Tensor:
+    z = z.float()
     half_norms = z.square().sum(dim=1) / 2
     rows = max(256, 2 ** (30 if z.is_cuda else 22) // len(z))  # on the CPU, blocks that stay in cache
     blocks = [
@@ -85,6 +86,6 @@ def knn(z: Tensor, k: int) -> Tensor:
 
 
 def info_nce(z1: Tensor, z2: Tensor, temperature: float) -> Tensor:
-    z = F.normalize(torch.cat([z1, z2]))
+    z = F.normalize(torch.cat([z1, z2]).float())
     logits = (z / temperature @ z.T).fill_diagonal_(-torch.inf)
     return F.cross_entropy(logits, torch.arange(len(z), device=z.device).roll(len(z1)))
