@@ -20,11 +20,12 @@ def run_case(case: Case, device: torch.device, bandwidth: float) -> Iterator[rep
         for name in case.replayable:
             if name in calls:
                 calls[f"{name} replayed"] = measure.replayed(calls[name])
-    for name, seconds in measure.seconds_per_call(calls, device).items():
+    peaks = {name: measure.peak_bytes(calls[name], device) for name in (OURS, "eager") if name in calls}
+    for name, seconds in measure.seconds_per_call(calls, device, warm=peaks).items():
         yield {
             "contender": name,
             "seconds": seconds,
-            "peak_bytes": measure.peak_bytes(calls[name], device) if name in (OURS, "eager") else None,
+            "peak_bytes": peaks.get(name),
             "bandwidth_share": case.bytes_moved and case.bytes_moved / seconds / bandwidth,
             "recall": case.recalls.get(name),
         }

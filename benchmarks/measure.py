@@ -4,7 +4,7 @@ import os
 import platform
 import statistics
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from pathlib import Path
 
 import torch
@@ -24,11 +24,14 @@ def _seconds(call: Call, repeats: int, device: torch.device) -> float:
     return (time.perf_counter() - start) / repeats
 
 
-def seconds_per_call(calls: Mapping[str, Call], device: torch.device, rounds: int = 5) -> dict[str, float]:
+def seconds_per_call(
+    calls: Mapping[str, Call], device: torch.device, rounds: int = 5, warm: Container[str] = ()
+) -> dict[str, float]:
     """Median wall time of back-to-back calls. Contenders take turns, so that drift hits them alike."""
     repeats, samples = {}, {}
     for name, call in calls.items():
-        call()  # compiles, and fills the allocator
+        if name not in warm:
+            call()  # compiles, and fills the allocator
         once = _seconds(call, 1, device)
         repeats[name], samples[name] = max(1, min(500, int(0.05 / once))), [once]
     for _ in range(rounds - 1):
