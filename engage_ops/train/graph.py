@@ -1,0 +1,124 @@
+"""The data in the form that training works on, and views of it."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch_geometric.utils import cumsum
+
+from .sparse import Pattern, SparseMatrix
+
+# Below this share of non-zero features, the CPU's sparse product beats the dense one.
+SPARSE_DENSITY = 0.1
+SPARSE_MIN_FEATURES = 128
+
+
+class SparseFeatures(NamedTuple):
+    """The non-zero features. Entry `e` is number `slots[e]` of its row, and no row has more than `width`."""
+
+    matrix: SparseMatrix
+    slots: Tensor
+    width: int
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """One graph, or with `ptr` several side by side. What its views share is computed once and kept."""
+
+    x: Tensor  # [N, D] float32
+    edge_index: Tensor  # [2, E], grouped by graph
+    ptr: Tensor | None = None  # [G + 1]
+    edge_weight: Tensor | None = None
+    edge_attr: Tensor | None = None
+
+    @property
+    def num_nodes(self) -> int:
+        return len(self.x)
+
+    @property
+    def num_items(self) -> int:
+        """How many embeddings it has: one per graph, or one per node of a single graph."""
+        return self.num_nodes if self.ptr is None else len(self.ptr) - 1
+
+    def to(self, device: torch.device) -> "Graph":
+        if self.x.device == device:
+            return self
+        tensors = (getattr(self, field.name) for field in fields(self))
+        return Graph(*(tensor if tensor is None else tensor.to(device) for tensor in tensors))  # type: ignore[arg-type]
+
+    def view(self) -> "View":
+        """The view that hides nothing."""
+        return View(self, self.x if self.sparse_x is None else self.sparse_x.matrix)
+
+    def select(self, graphs: Tensor) -> tuple["Graph", Tensor]:
+        """The chosen graphs side by side, and the rows that their nodes have here."""
+        assert self.ptr is not None
+        nodes, ptr = concatenate_ranges(self.ptr, graphs)
+        edges, edge_ptr = concatenate_ranges(self._edge_ptr, graphs)
+        shift = (ptr[:-1] - self.ptr[graphs]).repeat_interleave(edge_ptr.diff())
+        weight, attr = (None if t is None else t[edges] for t in (self.edge_weight, self.edge_attr))
+        return Graph(self.x[nodes], self.edge_index[:, edges] + shift, ptr, weight, attr), nodes
+
+    @cached_property
+    def batch(self) -> Tensor:
+        """The graph of each node."""
+        if self.ptr is None:
+            return self.edge_index.new_zeros(self.num_nodes)
+        return torch.repeat_interleave(self.ptr.diff(), output_size=self.num_nodes)
+
+    @cached_property
+    def adjacency(self) -> Pattern:
+        """Targets by sources: an entry for each edge, then a self-loop for each node."""
+        loops = torch.arange(self.num_nodes, device=self.x.device)
+        sources, targets = (torch.cat([ends, loops]) for ends in self.edge_index)
+        return Pattern(targets, sources, (self.num_nodes, self.num_nodes))
+
+    @cached_property
+    def pooling(self) -> SparseMatrix:
+        """Sums the rows of each graph's nodes."""
+        nodes = torch.arange(self.num_nodes, device=self.x.device)
+        pattern = Pattern(self.batch, nodes, (self.num_items, self.num_nodes))
+        return SparseMatrix(pattern, self.x.new_ones(self.num_nodes))
+
+    @cached_property
+    def sparse_x(self) -> SparseFeatures | None:
+        """`x` without its zeros, where that is faster (bags of words on the CPU)."""
+        x = self.x
+        if x.is_cuda or x.size(1) < SPARSE_MIN_FEATURES or x.count_nonzero() > SPARSE_DENSITY * x.numel():
+            return None
+        rows, columns = x.nonzero().T
+        counts = rows.bincount(minlength=len(x))
+        slots = torch.arange(len(rows)) - cumsum(counts)[rows]
+        matrix = SparseMatrix(Pattern(rows, columns, (len(x), x.size(1))), x[rows, columns])
+        return SparseFeatures(matrix, slots, int(counts.max()))
+
+    @cached_property
+    def _edge_ptr(self) -> Tensor:
+        return cumsum(self.batch[self.edge_index[0]].bincount(minlength=self.num_items))
+
+
+class View(NamedTuple):
+    """A graph with other features, and with only the edges where `edge_mask` is True."""
+
+    graph: Graph
+    x: Tensor | SparseMatrix
+    edge_mask: Tensor | None = None
+
+    def dense_x(self) -> Tensor:
+        return self.x if isinstance(self.x, Tensor) else self.x.to_dense()
+
+    def edge_values(self) -> Tensor:
+        """1.0 for each edge that is kept, and 0.0 for the others."""
+        if self.edge_mask is None:
+            return self.graph.x.new_ones(self.graph.edge_index.size(1))
+        return self.edge_mask.float()
+
+
+def concatenate_ranges(ptr: Tensor, chosen: Tensor) -> tuple[Tensor, Tensor]:
+    """`ptr[i]:ptr[i + 1]` for each chosen `i`, end to end, and where each begins in the result."""
+    sizes = ptr[chosen + 1] - ptr[chosen]
+    offsets = cumsum(sizes)
+    shifts = (ptr[chosen] - offsets[:-1]).repeat_interleave(sizes)
+    return torch.arange(len(shifts), device=ptr.device) + shifts, offsets

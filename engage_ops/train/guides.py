@@ -1,0 +1,44 @@
+"""Guides: where the node scores come from.
+
+A guide gets the graph, a function that returns the encoder's node embeddings of it, and the settings. It
+returns a score in [0, 1] for each node, or None to ask for random views.
+"""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+import engage_ops
+
+from .graph import Graph
+from .settings import Settings
+
+Guide = Callable[[Graph, Callable[[], Tensor], Settings], Tensor | None]
+
+
+def sam(graph: Graph, embed: Callable[[], Tensor], settings: Settings) -> Tensor:
+    """The smoothed activation map (the paper's EG)."""
+    return _activation_map(graph, embed(), settings.k)
+
+
+def heatmap(graph: Graph, embed: Callable[[], Tensor], settings: Settings) -> Tensor:
+    """The activation map without smoothing (HG)."""
+    return _activation_map(graph, embed(), 0)
+
+
+def shuffled(graph: Graph, embed: Callable[[], Tensor], settings: Settings) -> Tensor:
+    """SAM's scores given to the wrong nodes: the control for whether the explanation matters."""
+    scores = sam(graph, embed, settings)
+    return scores[torch.randperm(len(scores), device=scores.device)]
+
+
+def random(graph: Graph, embed: Callable[[], Tensor], settings: Settings) -> None:
+    """No scores, so random views throughout (RD; at node level, GRACE)."""
+
+
+def _activation_map(graph: Graph, z: Tensor, k: int) -> Tensor:
+    return engage_ops.sam(z, k, ptr=None if graph.ptr is None else graph.ptr.to(z.device))
+
+
+GUIDES: dict[str, Guide] = {"sam": sam, "heatmap": heatmap, "random": random, "shuffled": shuffled}

@@ -1,0 +1,85 @@
+"""Running the encoder on clean data."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from .batches import count_parts
+from .encoders import Encoder
+from .graph import Graph, View
+
+
+class CleanPass:
+    """Runs an encoder over all of `graph` on `device`, `batch_size` graphs at a time, without gradients."""
+
+    def __init__(self, encoder: Encoder, graph: Graph, batch_size: int, device: torch.device) -> None:
+        self.encoder, self.graph, self.device = encoder, graph, device
+        self.batch_size = batch_size if graph.ptr is not None and batch_size < graph.num_items else 0
+
+    def embeddings(self) -> Tensor:
+        """A row per node or graph, under the BatchNorm statistics that the encoder has now."""
+        return self._collect(self.encoder.embed)
+
+    def node_embeddings(self) -> Tensor:
+        """The last layer, under BatchNorm statistics estimated on this data."""
+        if self.batch_size:
+            self.calibrate()
+            return self._collect(lambda view: self.encoder.layers(view)[-1])
+        with _mode(self.encoder, training_norms=True):  # one batch is its own estimate: one pass is enough
+            return self.encoder.layers(self.graph.to(self.device).view())[-1]
+
+    def calibrate(self) -> None:
+        """Replaces the BatchNorm statistics, which training took from masked views, by clean ones."""
+        norms = _norms(self.encoder)
+        if not norms:
+            return
+        momenta = [norm.momentum for norm in norms]
+        for norm in norms:
+            norm.reset_running_stats()
+        # Data sets are often sorted by class, and such batches would each have statistics of their own.
+        order = torch.randperm(self.graph.num_items, generator=torch.Generator().manual_seed(0))
+        seen = 0
+        try:
+            with _mode(self.encoder, training_norms=True):
+                for view in self._views(order):
+                    seen += view.graph.num_nodes
+                    for norm in norms:
+                        norm.momentum = view.graph.num_nodes / seen
+                    self.encoder.layers(view)
+        finally:
+            for norm, momentum in zip(norms, momenta, strict=True):
+                norm.momentum = momentum
+
+    def _collect(self, encode: Callable[[View], Tensor]) -> Tensor:
+        with _mode(self.encoder, training_norms=False):
+            views = self._views(torch.arange(self.graph.num_items))
+            parts = [encode(view).to(self.graph.x.device) for view in views]
+        return parts[0] if len(parts) == 1 else torch.cat(parts)
+
+    def _views(self, order: Tensor) -> Iterator[View]:
+        if not self.batch_size:
+            yield self.graph.to(self.device).view()
+            return
+        for graphs in order.to(self.graph.x.device).tensor_split(count_parts(len(order), self.batch_size)):
+            yield self.graph.select(graphs)[0].to(self.device).view()
+
+
+def _norms(module: nn.Module) -> list[_BatchNorm]:
+    return [part for part in module.modules() if isinstance(part, _BatchNorm)]
+
+
+@contextmanager
+def _mode(module: nn.Module, training_norms: bool) -> Iterator[None]:
+    """No gradients and no dropout. Only BatchNorm may be in training mode."""
+    was_training = module.training
+    module.eval()
+    for norm in _norms(module):
+        norm.train(training_norms)
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        module.train(was_training)

@@ -1,0 +1,25 @@
+"""What an objective is."""
+
+from torch import Tensor, nn
+
+from ..batches import Batch
+from ..encoders import Encoder
+from ..graph import View
+from ..settings import Settings
+
+
+class Objective(nn.Module):
+    """A loss with its heads. Its parameters are trained, and its state is part of a checkpoint.
+
+    It is built from the encoder (to copy, not to keep), the width of `encoder.embed`'s rows and the settings.
+    """
+
+    def __init__(self, encoder: Encoder, width: int, settings: Settings) -> None:
+        super().__init__()
+
+    def forward(self, encoder: Encoder, view1: View, view2: View, batch: Batch) -> Tensor:
+        """The loss of one step. Rows pass through `gather`, so that it covers all processes."""
+        raise NotImplementedError
+
+    def after_step(self, encoder: Encoder) -> None:
+        """Called after each update of the parameters, for example to move a target encoder."""

@@ -1,0 +1,24 @@
+"""SimCLR (Eq. 1): the two views of an item attract each other, and repel all other items."""
+
+from torch import Tensor, nn
+
+import engage_ops
+
+from ..batches import Batch
+from ..distributed import gather
+from ..encoders import Encoder
+from ..graph import View
+from ..settings import Settings
+from .base import Objective
+
+
+class SimCLR(Objective):
+    def __init__(self, encoder: Encoder, width: int, settings: Settings) -> None:
+        super().__init__(encoder, width, settings)
+        hidden = settings.head_width
+        self.projector = nn.Sequential(nn.Linear(width, hidden), nn.ELU(), nn.Linear(hidden, hidden))
+        self.temperature = settings.temperature
+
+    def forward(self, encoder: Encoder, view1: View, view2: View, batch: Batch) -> Tensor:
+        z1, z2 = (gather(self.projector(encoder.embed(view, batch.anchors))) for view in (view1, view2))
+        return engage_ops.info_nce(z1, z2, self.temperature)

@@ -1,0 +1,31 @@
+"""SimSiam (Eq. 2): each view predicts the other's projection, which passes no gradient."""
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ..batches import Batch
+from ..distributed import BatchNorm, gather
+from ..encoders import Encoder
+from ..graph import View
+from ..settings import Settings
+from .base import Objective
+
+
+def _mlp(inputs: int, width: int) -> nn.Sequential:
+    return nn.Sequential(
+        nn.Linear(inputs, width, bias=False), BatchNorm(width), nn.ReLU(inplace=True), nn.Linear(width, width)
+    )
+
+
+class SimSiam(Objective):
+    def __init__(self, encoder: Encoder, width: int, settings: Settings) -> None:
+        super().__init__(encoder, width, settings)
+        hidden = settings.head_width
+        self.projector = _mlp(width, hidden).append(BatchNorm(hidden))
+        self.predictor = _mlp(hidden, hidden)
+
+    def forward(self, encoder: Encoder, view1: View, view2: View, batch: Batch) -> Tensor:
+        z1, z2 = (self.projector(encoder.embed(view, batch.anchors)) for view in (view1, view2))
+        forward = F.cosine_similarity(self.predictor(z1), z2.detach())
+        backward = F.cosine_similarity(self.predictor(z2), z1.detach())
+        return -gather((forward + backward).unsqueeze(1)).mean() / 2

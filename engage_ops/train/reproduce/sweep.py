@@ -1,0 +1,75 @@
+"""The paper's Fig. 5: accuracy for each pair of lambdas."""
+
+from collections.abc import Sequence
+from itertools import product
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..storage import atomic_file
+from .cells import Cell
+from .paper import NODE_SETS
+from .tables import CONTROLS, cell_for
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+LAMBDAS = (-3.0, -2.0, -1.0, 0.0, 1.0, 2.0, 3.0)
+
+
+def sweep_cells(datasets: Sequence[str], objective: str, lambdas: Sequence[float]) -> list[Cell]:
+    return [
+        cell
+        for dataset in datasets
+        for cell in (*_controls(dataset, objective), *_grid(dataset, objective, lambdas))
+    ]
+
+
+def draw_sweep(
+    folder: Path, datasets: Sequence[str], objective: str, lambdas: Sequence[float], picture: Path
+) -> None:
+    from matplotlib.figure import Figure  # slow to import, and no other command needs it
+
+    present = [name for name in datasets if _grid(name, objective, lambdas)[0].stored(folder)]
+    if not present:
+        raise FileNotFoundError(f"nothing to plot: none of {', '.join(datasets)} could be run")
+    figure = Figure(figsize=(4.4 * len(present), 4.4), layout="constrained")
+    for axes, dataset in zip(figure.subplots(1, len(present), squeeze=False)[0], present, strict=True):
+        _draw_panel(axes, folder, dataset, objective, lambdas)
+    with atomic_file(picture) as file:
+        figure.savefig(file, format="png", dpi=110)
+
+
+def _draw_panel(axes: "Axes", folder: Path, dataset: str, objective: str, lambdas: Sequence[float]) -> None:
+    results = [cell.stored(folder) or {} for cell in _grid(dataset, objective, lambdas)]
+    means = np.array([result.get("accuracy_mean", np.nan) for result in results]).reshape(len(lambdas), -1)
+    # A scale of at least 4 points keeps noise from looking like a trend.
+    middle, reach = (
+        (np.nanmax(means) + np.nanmin(means)) / 2,
+        max(2, (np.nanmax(means) - np.nanmin(means)) / 2),
+    )
+    axes.imshow(means, origin="lower", cmap="Blues", vmin=middle - reach, vmax=middle + reach)
+    for (row, column), mean in np.ndenumerate(means):
+        colour = "white" if mean > middle + reach / 4 else "black"
+        axes.text(column, row, f"{mean:.1f}", ha="center", va="center", color=colour)
+    ticks = range(len(lambdas)), [f"{value:g}" for value in lambdas]
+    axes.set_xticks(*ticks)
+    axes.set_yticks(*ticks)
+    axes.set(xlabel=r"$\lambda_f$", ylabel=r"$\lambda_e$")
+    controls = zip(CONTROLS, (cell.stored(folder) for cell in _controls(dataset, objective)), strict=True)
+    beside = ", ".join(f"{name} {result['accuracy_mean']:.1f}" for name, result in controls if result)
+    axes.set_title(f"{dataset}, {results[0]['seeds']} seed(s), test accuracy in %\n{beside}", fontsize=10)
+
+
+def _encoder(dataset: str) -> str:
+    return "gcn" if dataset in NODE_SETS else "gin"
+
+
+def _grid(dataset: str, objective: str, lambdas: Sequence[float]) -> list[Cell]:
+    pairs = product(lambdas, lambdas)
+    return [Cell(dataset, _encoder(dataset), objective, "sam", lambdas=pair) for pair in pairs]
+
+
+def _controls(dataset: str, objective: str) -> list[Cell]:
+    return [cell_for(dataset, _encoder(dataset), objective, control) for control in CONTROLS]

@@ -1,0 +1,76 @@
+"""Tables 1-3 as Markdown, with the paper's figures and the controls."""
+
+import statistics
+from collections.abc import Sequence
+from pathlib import Path
+
+from .cells import Cell
+from .paper import ACCURACY, DATASETS, GRAPH_SETS, NODE_SETS
+
+OBJECTIVES = {"simclr": "SimCLR", "simsiam": "SimSiam"}
+CONTROLS = ("random", "shuffled", "untrained")
+NOT_RUN = "not run"
+
+LEGEND = """\
+Test accuracy in percent: mean ± standard deviation over seeds, and the paper's mean in brackets.
+A bold figure is above all three controls (random, shuffled, untrained), each by more than twice the standard
+error of their difference, seed by seed."""
+
+
+def cell_for(dataset: str, encoder: str, objective: str, row: str) -> Cell:
+    untrained = row == "untrained"
+    return Cell(dataset, encoder, objective, "sam" if untrained else row, untrained)
+
+
+def table_cells() -> list[Cell]:
+    """Every cell, with SimCLR on all data sets first."""
+    return [
+        cell_for(dataset, encoder, objective, row)
+        for objective in OBJECTIVES
+        for dataset in DATASETS
+        for encoder in (("gcn", "gat") if dataset in NODE_SETS else ("gin",))
+        for row in ("sam", *CONTROLS, *(() if dataset in NODE_SETS else ("heatmap",)))
+    ]
+
+
+def format_tables(folder: Path) -> str:
+    sections = [
+        LEGEND,
+        "### Graphs (the paper's Tables 1 and 3)",
+        _table(folder, GRAPH_SETS, ["gin"], ("sam", "heatmap", *CONTROLS)),
+        "### Nodes (the paper's Table 2)",
+        _table(folder, NODE_SETS, ["gcn", "gat"], ("sam", *CONTROLS)),
+    ]
+    return "\n\n".join(sections) + "\n"
+
+
+def _table(folder: Path, datasets: Sequence[str], encoders: Sequence[str], guides: Sequence[str]) -> str:
+    rows = [["data set", "method", "seeds", *guides], ["---", "---", *["--:"] * (1 + len(guides))]]
+    for dataset in datasets:
+        for encoder in encoders:
+            for objective, label in OBJECTIVES.items():
+                cells = {guide: cell_for(dataset, encoder, objective, guide) for guide in guides}
+                runs = {guide: _accuracies(cell, folder) for guide, cell in cells.items()}
+                counts = sorted({len(accuracies) for accuracies in runs.values()} - {0}) or [0]
+                figures = [_figure(runs, g, ACCURACY.get((dataset, encoder, objective, g))) for g in guides]
+                rows.append([dataset, f"{encoder.upper()} {label}", "/".join(map(str, counts)), *figures])
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def _accuracies(cell: Cell, folder: Path) -> list[float]:
+    stored = cell.stored(folder)
+    return [run["accuracy"] for run in stored["runs"]] if stored else []
+
+
+def _figure(runs: dict[str, list[float]], guide: str, paper: float | None) -> str:
+    own = runs[guide]
+    text = f"{statistics.fmean(own):.1f} ± {statistics.pstdev(own):.1f}" if own else NOT_RUN
+    if guide not in CONTROLS and all(clearly_above(own, runs[control]) for control in CONTROLS):
+        text = f"**{text}**"
+    return text if paper is None else f"{text} ({paper:.1f})"
+
+
+def clearly_above(first: Sequence[float], second: Sequence[float]) -> bool:
+    """Runs with the same seed share their first weights and their splits, so they are compared in pairs."""
+    gains = [a - b for a, b in zip(first, second, strict=False)]
+    return len(gains) > 2 and statistics.fmean(gains) > 2 * statistics.stdev(gains) / len(gains) ** 0.5

@@ -1,0 +1,79 @@
+"""Versioned files, written so that a killed process leaves either the old file or the new one."""
+
+import json
+import math
+import os
+import pickle
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import torch
+
+# Raise a version only when an older release would misread the file, and keep reading every earlier one.
+CHECKPOINT = ("engage-checkpoint", 1)
+RESULTS = ("engage-results", 1)
+
+Format = tuple[str, int]
+
+
+@contextmanager
+def atomic_file(path: Path) -> Iterator[IO[bytes]]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_checkpoint(path: Path, content: dict[str, Any]) -> None:
+    with atomic_file(path) as file:
+        torch.save(_stamped(CHECKPOINT, content), file)
+
+
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    with path.open("rb") as file:
+        try:
+            content = torch.load(file, map_location="cpu", weights_only=True)
+        except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, LookupError) as error:
+            raise ValueError(f"{path} is damaged, or is not an {CHECKPOINT[0]} file") from error
+    return _checked(CHECKPOINT, content, path)
+
+
+def write_results(path: Path, content: dict[str, Any]) -> None:
+    # JSON has no infinity, which is a valid lambda.
+    settings = {k: str(v) if v in (math.inf, -math.inf) else v for k, v in content["settings"].items()}
+    text = json.dumps(_stamped(RESULTS, content | {"settings": settings}), indent=1, allow_nan=False)
+    with atomic_file(path) as file:
+        file.write(f"{text}\n".encode())
+
+
+def read_results(path: Path) -> dict[str, Any]:
+    try:
+        content = _checked(RESULTS, json.loads(path.read_bytes()), path)
+    except (json.JSONDecodeError, UnicodeDecodeError) as error:
+        raise ValueError(f"{path} is damaged: {error}") from error
+    settings = {k: float(v) if v in ("inf", "-inf") else v for k, v in content["settings"].items()}
+    return content | {"settings": settings}
+
+
+def _stamped(format: Format, content: dict[str, Any]) -> dict[str, Any]:
+    return {"format": format[0], "format_version": format[1]} | content
+
+
+def _checked(format: Format, content: Any, path: Path) -> dict[str, Any]:
+    name, version = format
+    if not isinstance(content, dict) or content.get("format") != name:
+        raise ValueError(f"{path} is not an {name} file")
+    if content["format_version"] > version:
+        raise ValueError(
+            f"{path} has format version {content['format_version']}, and this release reads up to {version}; "
+            "upgrade engage-ops"
+        )
+    return content

@@ -1,0 +1,75 @@
+"""The shipped settings: for the paper's data sets by name, and for any other data by its size."""
+
+# ruff: noqa: C408 (settings read best as the keywords that they are)
+
+from collections.abc import Mapping
+from typing import Any
+
+from torch_geometric.data import Batch, Data
+
+from .datasets import NODE_LEVEL, canonical_name
+from .names import match_name
+
+Values = dict[str, Any]
+
+NODE_DEFAULTS: Values = dict(
+    encoder="gcn", widths=(512,), hops=2, batch_size=1024, temperature=0.4, lambda_e=2, lambda_f=2, refresh=10
+)
+GRAPH_DEFAULTS: Values = dict(encoder="gin", widths=(32, 32, 32), batch_size=128, epochs=20, max_degree=64)
+LARGE_GRAPH = 100_000  # nodes; above this, searching all of them for neighbours costs more than training
+LARGE_GRAPH_DEFAULTS: Values = dict(widths=(256,), fanout=(10, 5), epochs=3)
+
+_AMAZON: Values = dict(
+    widths=(1024, 512), hops=1, activation="prelu", head_width=256, temperature=0.2, epochs=1000, batch_size=0
+)
+
+# What differs from the defaults of the level. A key such as "Cora gat" or "Cora simsiam" adds to "Cora".
+TUNED: dict[str, Values] = {
+    # Chosen by validation accuracy on seeds that the tables do not use.
+    "Cora": {},
+    "Cora gat": dict(heads=4, activation="elu", head_width=64),
+    "Cora simsiam": dict(epochs=200, head_width=128),
+    "CiteSeer": dict(epochs=50, temperature=0.9, weight_decay=1e-3, edge_drop=0.5, feature_drop=0.6),
+    "CiteSeer gat": dict(widths=(512,)),
+    "CiteSeer simsiam": dict(epochs=30, lr=3e-3),
+    "PROTEINS": dict(widths=(64, 64), lr=1e-4, lambda_e=2, lambda_f=3),
+    "PTC_MR": dict(widths=(32,) * 8, lr=1e-4, lambda_e=-2, lambda_f=-2),
+    "IMDB-BINARY": dict(max_degree=135, lr=1e-2),
+    # Starting points, most of them the models that the paper's authors released.
+    "Photo": _AMAZON,
+    "Computers": _AMAZON,
+    "WikiCS": dict(widths=(4096, 512), hops=1, head_width=512, lr=1e-5, temperature=0.7, epochs=200)
+    | dict(batch_size=0, lambda_e=-3, lambda_f=-3),
+    "NCI1": dict(widths=(512,) * 6, lr=1e-4, lambda_e=-2, lambda_f=-2, undirected=False),
+    "DD": dict(widths=(256,) * 5, lr=5e-4, lambda_e=-1, lambda_f=3),
+    "COLLAB": dict(widths=(64,) * 5, lambda_e=-1, lambda_f=-1),
+    "REDDIT-BINARY": dict(widths=(96,) * 5, lr=5e-4, lambda_e=-1, lambda_f=-2, max_degree=0),
+    "REDDIT-MULTI-5K": dict(widths=(64, 64), lr=1e-4, lambda_e=3, lambda_f=-3, max_degree=0),
+}
+
+
+def tuned_settings(dataset: str, encoder: str | None = None, objective: str = "simclr") -> Values:
+    """What `engage train` uses for one of the paper's data sets, as keywords for `Trainer`."""
+    name = match_name("tuned data set", canonical_name(dataset), (key for key in TUNED if " " not in key))
+    values = _level_defaults(name in NODE_LEVEL, encoder) | TUNED[name] | {"objective": objective.lower()}
+    for part in (values["encoder"], values["objective"]):
+        values |= TUNED.get(f"{name} {part}", {})
+    return values
+
+
+def default_settings(data: Data, chosen: Mapping[str, Any], dataset: str | None = None) -> Values:
+    """What suits `data`, or the `dataset` of that name if it is tuned, given the chosen parts."""
+    if dataset in TUNED:
+        return tuned_settings(dataset, chosen.get("encoder"), chosen.get("objective", "simclr"))
+    node_level = not isinstance(data, Batch)
+    values = _level_defaults(node_level, chosen.get("encoder"))
+    return values | LARGE_GRAPH_DEFAULTS if node_level and data.num_nodes > LARGE_GRAPH else values
+
+
+def _level_defaults(node_level: bool, encoder: str | None) -> Values:
+    values = dict(NODE_DEFAULTS if node_level else GRAPH_DEFAULTS)
+    if encoder is not None:
+        values["encoder"] = encoder.lower()
+    if node_level and values["encoder"] != "gcn":
+        values |= {"widths": (256, 256), "hops": 1}  # only GCN propagates more than once in a layer
+    return values
