@@ -155,7 +155,7 @@ def _add_settings(parser: Parser) -> None:
         if setting.type is bool:
             options = {"action": argparse.BooleanOptionalAction}
         elif get_origin(setting.type) is tuple:
-            options |= {"type": int, "nargs": "+"}
+            options |= {"type": int, "nargs": "*"}
         flag = f"--{setting.name.replace('_', '-')}"
         group.add_argument(flag, default=argparse.SUPPRESS, help=setting.metadata["doc"], **options)
 

@@ -33,6 +33,8 @@ NODE_LEVEL: dict[str, Callable[[str, str], Dataset]] = {
 GRAPH_LEVEL = (
     *("NCI1", "PROTEINS", "DD", "PTC_MR", "COLLAB", "REDDIT-BINARY", "REDDIT-MULTI-5K", "IMDB-BINARY"),
     *("MUTAG", "Mutagenicity", "ENZYMES", "NCI109", "IMDB-MULTI", "REDDIT-MULTI-12K"),
+    *("AIDS", "BZR", "COX2", "DHFR", "FRANKENSTEIN", "PROTEINS_full", "PTC_FM", "PTC_FR", "PTC_MM"),
+    *("deezer_ego_nets", "github_stargazers", "reddit_threads", "twitch_egos"),
 )
 PAPER_SPELLINGS = {
     "Amazon-Computers": "Computers",
@@ -64,11 +66,9 @@ def load_dataset(name: str, root: str | os.PathLike[str]) -> Dataset:
                 path.rmdir()
         if isinstance(error, (PermissionError, NotADirectoryError)):
             raise
-        cause = f"downloading it failed ({type(error).__name__}: {error})"
         known = [*NODE_LEVEL, *GRAPH_LEVEL, *present]
-        if folder not in known and (hint := suggestion(name, known)):
-            raise FileNotFoundError(f"no data set '{name}' is under {root}.{hint}") from error
+        hint = "" if folder in known else suggestion(name, known)
         raise FileNotFoundError(
-            f"data set '{name}' is missing or incomplete in {root / folder / 'raw'}, and {cause}. "
-            "Check the name and the network, or put its files there."
+            f"data set '{name}' is missing or incomplete in {root / folder / 'raw'}, and downloading it "
+            f"failed ({type(error).__name__}: {error}).{hint or ' Check the name and the network.'}"
         ) from error

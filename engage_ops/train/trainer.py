@@ -65,7 +65,7 @@ class Trainer:
         loader: Iterable[Data] | None = None,
         **settings: Any,
     ) -> None:
-        if not isinstance(seed, Integral) or seed < 0:
+        if not isinstance(seed, (int, Integral)) or seed < 0:
             raise ValueError(f"seed must be a whole number from 0, got {seed!r}")
         data = collate(data)
         parts = {"encoder": encoder, "objective": objective, "guide": guide}

@@ -34,6 +34,7 @@ TUNED: dict[str, Values] = {
     "CiteSeer simsiam": dict(epochs=30, lr=3e-3),
     "PROTEINS": dict(widths=(64, 64), lr=1e-4, lambda_e=2, lambda_f=3),
     "PTC_MR": dict(widths=(32,) * 8, lr=1e-4, lambda_e=-2, lambda_f=-2),
+    "PTC_MR simsiam": dict(lambda_e=2, lambda_f=3),
     "IMDB-BINARY": dict(max_degree=135, lr=1e-2),
     # Starting points, most of them the models that the paper's authors released.
     "Photo": _AMAZON,
@@ -63,7 +64,11 @@ def default_settings(data: Data, chosen: Mapping[str, Any], dataset: str | None 
         return tuned_settings(dataset, chosen.get("encoder"), chosen.get("objective", "simclr"))
     node_level = not isinstance(data, Batch)
     values = _level_defaults(node_level, chosen.get("encoder"))
-    return values | LARGE_GRAPH_DEFAULTS if node_level and data.num_nodes > LARGE_GRAPH else values
+    if node_level and data.num_nodes > LARGE_GRAPH and chosen.get("fanout", True):
+        values |= LARGE_GRAPH_DEFAULTS
+    if data.x is None:
+        values["max_degree"] = GRAPH_DEFAULTS["max_degree"]
+    return values
 
 
 def _level_defaults(node_level: bool, encoder: str | None) -> Values:
