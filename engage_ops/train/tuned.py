@@ -26,15 +26,14 @@ _AMAZON: Values = dict(
 # What differs from the defaults of the level. A key such as "Cora gat" or "Cora simsiam" adds to "Cora".
 TUNED: dict[str, Values] = {
     # Chosen by validation accuracy on seeds that the tables do not use.
-    "Cora": {},
-    "Cora gat": dict(heads=4, activation="elu", head_width=64),
-    "Cora simsiam": dict(epochs=200, head_width=128),
+    "Cora": dict(epochs=200, activation="prelu"),
+    "Cora gat": dict(heads=4, activation="elu", head_width=64, epochs=100),
     "CiteSeer": dict(epochs=50, temperature=0.9, weight_decay=1e-3, edge_drop=0.5, feature_drop=0.6),
     "CiteSeer gat": dict(widths=(512,)),
     "CiteSeer simsiam": dict(epochs=30, lr=3e-3),
-    "PROTEINS": dict(widths=(64, 64), lr=1e-4, lambda_e=2, lambda_f=3),
-    "PTC_MR": dict(widths=(32,) * 8, lr=1e-4, lambda_e=-2, lambda_f=-2),
-    "PTC_MR simsiam": dict(lambda_e=2, lambda_f=3),
+    "PROTEINS": dict(widths=(32, 32), lr=1e-2, epochs=15, warmup=0, lambda_e=-2, lambda_f=3),
+    "PTC_MR": dict(widths=(32,) * 5, lr=1e-4, lambda_e=2, lambda_f=3),
+    "PTC_MR simsiam": dict(widths=(32,) * 8),
     "IMDB-BINARY": dict(max_degree=135, lr=1e-2),
     # Starting points, most of them the models that the paper's authors released.
     "Photo": _AMAZON,
