@@ -1,5 +1,6 @@
 """How the data is cut into the steps of an epoch, and shared among processes."""
 
+import copy
 import math
 from collections.abc import Iterable, Iterator, Sized
 from dataclasses import replace
@@ -74,6 +75,8 @@ class Subgraphs:
         if loader is None:
             loader = self.sampler.loader(_shuffled_shares(self.graph.num_nodes, self.steps or 1, shared))
         for data in loader:
+            if data.x is None and "n_id" in data:  # degrees must be those of the whole graph
+                data = copy.copy(data).update({"x": self.graph.x[data.n_id]})
             graph = replace(to_graph(data, self.max_degree), ptr=None).to(self.device)
             # PyG's neighbour loaders put the seed nodes first; only they have their whole neighbourhood.
             anchors = torch.arange(data.batch_size, device=self.device) if "batch_size" in data else None

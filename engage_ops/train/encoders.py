@@ -41,6 +41,8 @@ class Custom(Encoder):
 
     def __init__(self, module: nn.Module) -> None:
         super().__init__()
+        if any(getattr(part, "cached", False) for part in module.modules()):
+            raise ValueError("the encoder has a layer with cached=True, which would ignore each view's edges")
         self.module = module
         self._parameter_names = set(inspect.signature(module.forward).parameters)
 

@@ -235,9 +235,9 @@ class Trainer:
             raise ValueError(f"the encoder takes {self._graph.x.size(1)} features, got {graph.x.size(1)}")
         if self.level == "node":
             return replace(graph, ptr=None)
-        return (
-            replace(graph, ptr=graph.edge_index.new_tensor([0, len(graph.x)])) if graph.ptr is None else graph
-        )
+        if graph.ptr is None:
+            return replace(graph, ptr=graph.edge_index.new_tensor([0, graph.num_nodes]))
+        return graph
 
     def _build_model(self, encoder: str | nn.Module | None, objective: str | type[Objective]) -> Model:
         settings = self.settings

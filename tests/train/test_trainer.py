@@ -171,6 +171,14 @@ def test_own_loader():
     assert trainer.embed().shape == (120, 8)
 
 
+def test_subgraphs_without_features_keep_their_degrees():
+    edges = triangle().edge_index
+    part = Data(edge_index=edges[:, :2], n_id=torch.tensor([0, 1]), num_nodes=2)
+    trainer = Trainer(Data(edge_index=edges, num_nodes=3), loader=[part], **SMALL)
+    (batch,) = trainer._batches.epoch(torch.Generator())
+    assert batch.graph.x.argmax(1).tolist() == [2, 2] and part.x is None
+
+
 @pytest.mark.filterwarnings("ignore:Sparse")
 def test_other_forms_of_the_same_data():
     data = communities()
@@ -218,6 +226,7 @@ def test_divergence_names_its_cause(guide):
         (triangle(), {"widths": 64}, "widths must be a list"),
         (triangle(), {"edge_drop": 40}, "edge_drop must be between 0 and 1, got 40"),
         (triangle(), {"batch_size": 1}, "at least 2"),
+        (triangle(), {"encoder": GCNConv(3, 2, cached=True)}, "cached=True"),
         (triangle(), {"seed": -1}, "seed must be"),
         (triangle(), {"device": "cuda:99"}, "not available"),
         (triangle(), {"cuda_graph": True}, "cuda_graph needs a CUDA device"),

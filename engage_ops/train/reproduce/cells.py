@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from torch_geometric.data import Data
 
@@ -38,8 +38,10 @@ class Cell(NamedTuple):
             parts.append("e{:+g}_f{:+g}".format(*self.lambdas))
         return folder / self.dataset / f"{'-'.join(parts)}.json"
 
-    def stored(self, folder: Path) -> dict[str, Any] | None:
-        return read_results(self.file(folder)) if self.file(folder).exists() else None
+    def accuracies(self, folder: Path) -> list[float]:
+        """The test accuracy of each seed that is stored."""
+        file = self.file(folder)
+        return [run["accuracy"] for run in read_results(file)["runs"]] if file.exists() else []
 
 
 def run_cells(cells: Iterable[Cell], root: Path, folder: Path, seeds: int, device: str | None) -> None:

@@ -31,7 +31,7 @@ def draw_sweep(
 ) -> None:
     from matplotlib.figure import Figure  # slow to import, and no other command needs it
 
-    present = [name for name in datasets if _grid(name, objective, lambdas)[0].stored(folder)]
+    present = [name for name in datasets if _grid(name, objective, lambdas)[0].accuracies(folder)]
     if not present:
         raise FileNotFoundError(f"nothing to plot: none of {', '.join(datasets)} could be run")
     figure = Figure(figsize=(4.4 * len(present), 4.4), layout="constrained")
@@ -42,13 +42,12 @@ def draw_sweep(
 
 
 def _draw_panel(axes: "Axes", folder: Path, dataset: str, objective: str, lambdas: Sequence[float]) -> None:
-    results = [cell.stored(folder) or {} for cell in _grid(dataset, objective, lambdas)]
-    means = np.array([result.get("accuracy_mean", np.nan) for result in results]).reshape(len(lambdas), -1)
+    grid = [cell.accuracies(folder) for cell in _grid(dataset, objective, lambdas)]
+    controls = [cell.accuracies(folder) for cell in _controls(dataset, objective)]
+    seeds = min(map(len, grid + controls))  # the same seeds everywhere, so that the figures compare
+    means = np.array([accuracies[:seeds] for accuracies in grid]).mean(1).reshape(len(lambdas), -1)
     # A scale of at least 4 points keeps noise from looking like a trend.
-    middle, reach = (
-        (np.nanmax(means) + np.nanmin(means)) / 2,
-        max(2, (np.nanmax(means) - np.nanmin(means)) / 2),
-    )
+    middle, reach = (means.max() + means.min()) / 2, max(2, np.ptp(means) / 2)
     axes.imshow(means, origin="lower", cmap="Blues", vmin=middle - reach, vmax=middle + reach)
     for (row, column), mean in np.ndenumerate(means):
         colour = "white" if mean > middle + reach / 4 else "black"
@@ -57,9 +56,8 @@ def _draw_panel(axes: "Axes", folder: Path, dataset: str, objective: str, lambda
     axes.set_xticks(*ticks)
     axes.set_yticks(*ticks)
     axes.set(xlabel=r"$\lambda_f$", ylabel=r"$\lambda_e$")
-    controls = zip(CONTROLS, (cell.stored(folder) for cell in _controls(dataset, objective)), strict=True)
-    beside = ", ".join(f"{name} {result['accuracy_mean']:.1f}" for name, result in controls if result)
-    axes.set_title(f"{dataset}, {results[0]['seeds']} seed(s), test accuracy in %\n{beside}", fontsize=10)
+    beside = (f"{name} {np.mean(runs[:seeds]):.1f}" for name, runs in zip(CONTROLS, controls, strict=True))
+    axes.set_title(f"{dataset}, {seeds} seed(s), test accuracy in %\n{', '.join(beside)}", fontsize=10)
 
 
 def _encoder(dataset: str) -> str:

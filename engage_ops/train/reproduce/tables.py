@@ -49,17 +49,11 @@ def _table(folder: Path, datasets: Sequence[str], encoders: Sequence[str], guide
     for dataset in datasets:
         for encoder in encoders:
             for objective, label in OBJECTIVES.items():
-                cells = {guide: cell_for(dataset, encoder, objective, guide) for guide in guides}
-                runs = {guide: _accuracies(cell, folder) for guide, cell in cells.items()}
+                runs = {g: cell_for(dataset, encoder, objective, g).accuracies(folder) for g in guides}
                 counts = sorted({len(accuracies) for accuracies in runs.values()} - {0}) or [0]
                 figures = [_figure(runs, g, ACCURACY.get((dataset, encoder, objective, g))) for g in guides]
                 rows.append([dataset, f"{encoder.upper()} {label}", "/".join(map(str, counts)), *figures])
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
-
-
-def _accuracies(cell: Cell, folder: Path) -> list[float]:
-    stored = cell.stored(folder)
-    return [run["accuracy"] for run in stored["runs"]] if stored else []
 
 
 def _figure(runs: dict[str, list[float]], guide: str, paper: float | None) -> str:
