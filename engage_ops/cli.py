@@ -17,6 +17,7 @@ TRAIN_EXTRA = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     try:
+        from .explain import commands as explain_commands
         from .train import commands
     except ModuleNotFoundError as error:
         if error.name not in TRAIN_EXTRA:
@@ -25,7 +26,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
 
     parser = commands.Parser(prog="engage", description="Graph contrastive learning with guided views.")
-    commands.add_commands(parser.add_subparsers(required=True, metavar="COMMAND"))
+    subcommands = parser.add_subparsers(required=True, metavar="COMMAND")
+    commands.add_commands(subcommands)
+    explain_commands.add_commands(subcommands)
     arguments = parser.parse_args(argv)
     try:
         arguments.run(arguments)

@@ -32,23 +32,25 @@ class Parser(argparse.ArgumentParser):
 
 
 def add_commands(commands: "argparse._SubParsersAction[Parser]") -> None:
-    train = _add_command(commands, "train", _train, seeds=1)
+    train = add_command(commands, "train", _train, seeds=1)
     train.add_argument(
         "--dataset", required=True, metavar="NAME", help="a Planetoid, Amazon, WikiCS or TU set"
     )
-    train.add_argument("--out", type=_path, metavar="DIR", help="for results, embeddings and a checkpoint")
+    train.add_argument(
+        "--out", type=expanded_path, metavar="DIR", help="for results, embeddings and a checkpoint"
+    )
     existing = train.add_mutually_exclusive_group()
     existing.add_argument("--resume", action="store_true", help="continue the run in --out")
     existing.add_argument("--overwrite", action="store_true", help="replace the run in --out")
     _add_settings(train)
 
-    reproduce = _add_command(commands, "reproduce", _reproduce, seeds=5)
+    reproduce = add_command(commands, "reproduce", _reproduce, seeds=5)
     reproduce.add_argument("--datasets", nargs="+", metavar="NAME", help="default: all 13 of the paper")
     for kind in PARTS:
         reproduce.add_argument(f"--{kind}s", nargs="+", metavar="NAME", help=f"run only these {kind}s")
     reproduce.add_argument("--tables-only", action="store_true", help="write the tables from what is stored")
 
-    sweep = _add_command(commands, "sweep", _sweep, seeds=5)
+    sweep = add_command(commands, "sweep", _sweep, seeds=5)
     sweep.add_argument(
         "--datasets",
         nargs="+",
@@ -59,7 +61,9 @@ def add_commands(commands: "argparse._SubParsersAction[Parser]") -> None:
     sweep.add_argument("--lambdas", nargs="+", type=float, default=LAMBDAS, help="values of both lambdas")
     sweep.add_argument("--objective", default="simclr", metavar="NAME")
     for command in (reproduce, sweep):
-        command.add_argument("--out", type=_path, required=True, metavar="DIR", help="its results are reused")
+        command.add_argument(
+            "--out", type=expanded_path, required=True, metavar="DIR", help="its results are reused"
+        )
 
 
 def _train(arguments: argparse.Namespace) -> None:
@@ -136,13 +140,18 @@ def _sweep(arguments: argparse.Namespace) -> None:
     print(f"Wrote {picture}")
 
 
-def _add_command(commands: "argparse._SubParsersAction[Parser]", name: str, run: Any, seeds: int) -> Parser:
+def add_command(
+    commands: "argparse._SubParsersAction[Parser]", name: str, run: Any, seeds: int = 0
+) -> Parser:
     parser = commands.add_parser(name, help=run.__doc__, description=run.__doc__)
     parser.set_defaults(run=run)
-    parser.add_argument("--root", type=_path, required=True, metavar="DIR", help="where the data sets are")
     parser.add_argument(
-        "--seeds", type=_count, default=seeds, metavar="N", help=f"how many (default: {seeds})"
+        "--root", type=expanded_path, required=True, metavar="DIR", help="where the data sets are"
     )
+    if seeds:
+        parser.add_argument(
+            "--seeds", type=_count, default=seeds, metavar="N", help=f"how many (default: {seeds})"
+        )
     parser.add_argument("--device", metavar="D", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
     return parser
 
@@ -160,7 +169,7 @@ def _add_settings(parser: Parser) -> None:
         group.add_argument(flag, default=argparse.SUPPRESS, help=setting.metadata["doc"], **options)
 
 
-def _path(text: str) -> Path:
+def expanded_path(text: str) -> Path:
     return Path(text).expanduser()
 
 

@@ -15,6 +15,7 @@ from .graph import Graph
 from .settings import Settings
 
 Guide = Callable[[Graph, Callable[[], Tensor], Settings], Tensor | None]
+DAMPING, PAGERANK_STEPS = 0.85, 50
 
 
 def sam(graph: Graph, embed: Callable[[], Tensor], settings: Settings) -> Tensor:
@@ -37,8 +38,30 @@ def random(graph: Graph, embed: Callable[[], Tensor], settings: Settings) -> Non
     """No scores, so random views throughout (RD; at node level, GRACE)."""
 
 
+def degree(graph: Graph, embed: Callable[[], Tensor], settings: Settings) -> Tensor:
+    """Degree centrality on a log scale, as in GCA."""
+    return engage_ops.rescale(graph.edge_index[1].bincount(minlength=graph.num_nodes).log1p())
+
+
+def pagerank(graph: Graph, embed: Callable[[], Tensor], settings: Settings) -> Tensor:
+    """PageRank on a log scale, as in GCA. Ranks average about 1, so graphs of any size compare."""
+    sources, targets = graph.edge_index
+    shares = DAMPING / sources.bincount(minlength=graph.num_nodes)[sources].double()
+    ranks = shares.new_ones(graph.num_nodes)
+    for _ in range(PAGERANK_STEPS):
+        ranks = torch.full_like(ranks, 1 - DAMPING).index_add_(0, targets, ranks[sources] * shares)
+    return engage_ops.rescale(ranks.float().log())  # float32 hides the rounding between equal ranks
+
+
 def _activation_map(graph: Graph, z: Tensor, k: int) -> Tensor:
     return engage_ops.sam(z, k, ptr=None if graph.ptr is None else graph.ptr.to(z.device))
 
 
-GUIDES: dict[str, Guide] = {"sam": sam, "heatmap": heatmap, "random": random, "shuffled": shuffled}
+GUIDES: dict[str, Guide] = {
+    "sam": sam,
+    "heatmap": heatmap,
+    "random": random,
+    "shuffled": shuffled,
+    "degree": degree,
+    "pagerank": pagerank,
+}

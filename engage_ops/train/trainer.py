@@ -46,7 +46,8 @@ class Trainer:
         data: one PyG graph, whose nodes are embedded, or a data set, list or `Batch` of graphs.
         encoder: "gcn", "gat", "gin", or a module whose `forward(x, edge_index)` returns node embeddings.
         objective: "simclr", "simsiam", or a subclass of `Objective`.
-        guide: "sam", "heatmap", "random", "shuffled", or a function as `guides.py` describes.
+        guide: "sam", "heatmap", "random", "shuffled", "degree", "pagerank", or a function as
+            `guides.py` describes.
         seed: decides the first weights and every draw. Torch's global generator is left as it was.
         device: by default a GPU if there is one.
         loader: a PyG loader of subgraphs of `data`, to train on instead of the whole graph.
@@ -77,7 +78,7 @@ class Trainer:
         self._guide = GUIDES[self.settings.guide] if isinstance(guide, str) else guide
         graph = to_graph(data, self.settings.max_degree)
         self._batches = make_batches(graph, self.settings, self.device, loader)
-        self._graph = self._batches.graph
+        self.graph = self._batches.graph  # the data as the encoder sees it
         with seeded(self.device, self.seed, "weights"):
             self._model = self._build_model(encoder, objective)
         self._step = self._build_step()
@@ -92,7 +93,7 @@ class Trainer:
     @property
     def level(self) -> str:
         """What is embedded: "node" or "graph"."""
-        return "node" if self._graph.ptr is None else "graph"
+        return "node" if self.graph.ptr is None else "graph"
 
     def fit(
         self,
@@ -130,8 +131,20 @@ class Trainer:
     def embed(self, data: GraphData | None = None) -> Tensor:
         """Float32 embeddings on the CPU, in the order of the training data, or of other `data` like it."""
         self._calibrate()
-        with self._clean_pass(self._graph if data is None else self._like_training_data(data)) as clean:
+        with self._clean_pass(self.graph if data is None else self._like_training_data(data)) as clean:
             return self._finite(clean.embeddings()).float().cpu()
+
+    def node_embeddings(self) -> Tensor:
+        """The last layer's output for every node of the training data, at either level."""
+        z = self._node_embeddings(self.graph)
+        self._calibrate()  # that pass moved the BatchNorm statistics
+        return z
+
+    def current_scores(self) -> Tensor | None:
+        """What the guide makes of the encoder as it is now; None if the views are random."""
+        scores = self._score(self.graph)
+        self._calibrate()
+        return scores
 
     def evaluate(self) -> Accuracy:
         """The accuracy of a classifier on `embed()`, given the labels in `data.y`."""
@@ -142,7 +155,7 @@ class Trainer:
             state = {
                 "settings": asdict(self.settings),
                 "seed": self.seed,
-                "data": _fingerprint(self._graph),
+                "data": _fingerprint(self.graph),
                 "history": self.history,
                 "scores": self.scores,
                 "encoder": self.encoder.state_dict(),
@@ -173,7 +186,7 @@ class Trainer:
         self._model.train()
         if since_warmup >= 0 and since_warmup % settings.refresh == 0 and not sampled:
             with seeded(self.device, self.seed, "scores", epoch):
-                self.scores = self._score(self._graph)
+                self.scores = self._score(self.graph)
         shared = torch.Generator().manual_seed(derive_seed(self.seed, "order", epoch))
         losses = []
         steps = self._batches.epoch(shared)
@@ -185,13 +198,13 @@ class Trainer:
                 losses.append(self._step(batch, scores))
         return self._finite(torch.stack(losses), "the loss").mean().item()
 
-    def _score(self, graph: Graph) -> Tensor | None:
-        def node_embeddings() -> Tensor:
-            self._calibrated = False
-            with self._clean_pass(graph) as clean, autocast(self.settings, self.device):
-                return self._finite(clean.node_embeddings())
+    def _node_embeddings(self, graph: Graph) -> Tensor:
+        self._calibrated = False
+        with self._clean_pass(graph) as clean, autocast(self.settings, self.device):
+            return self._finite(clean.node_embeddings())
 
-        scores = self._guide(graph, node_embeddings, self.settings)
+    def _score(self, graph: Graph) -> Tensor | None:
+        scores = self._guide(graph, lambda: self._node_embeddings(graph), self.settings)
         if scores is not None and scores.shape != (graph.num_nodes,):
             raise ValueError(
                 f"the guide must return {graph.num_nodes} scores, got shape {list(scores.shape)}"
@@ -213,7 +226,7 @@ class Trainer:
 
     def _calibrate(self) -> None:
         if not self._calibrated:
-            with self._clean_pass(self._graph) as clean:
+            with self._clean_pass(self.graph) as clean:
                 clean.calibrate()
         self._calibrated = True
 
@@ -231,8 +244,8 @@ class Trainer:
 
     def _like_training_data(self, data: GraphData) -> Graph:
         graph = to_graph(collate(data), self.settings.max_degree)
-        if graph.x.size(1) != self._graph.x.size(1):
-            raise ValueError(f"the encoder takes {self._graph.x.size(1)} features, got {graph.x.size(1)}")
+        if graph.x.size(1) != self.graph.x.size(1):
+            raise ValueError(f"the encoder takes {self.graph.x.size(1)} features, got {graph.x.size(1)}")
         if self.level == "node":
             return replace(graph, ptr=None)
         if graph.ptr is None:
@@ -242,12 +255,12 @@ class Trainer:
     def _build_model(self, encoder: str | nn.Module | None, objective: str | type[Objective]) -> Model:
         settings = self.settings
         if not isinstance(encoder, nn.Module):
-            weights = self._graph.edge_weight
+            weights = self.graph.edge_weight
             if settings.encoder == "gcn" and weights is not None and not (weights >= 0).all():
                 raise ValueError(
                     "GCN divides by the root of weighted degrees, so edge_weight must be 0 or more"
                 )
-            encoder = ENCODERS[settings.encoder](self._graph.x.size(1), settings)
+            encoder = ENCODERS[settings.encoder](self.graph.x.size(1), settings)
         network = (encoder if isinstance(encoder, Encoder) else Custom(encoder)).to(self.device)
         # A trial on one batch finds the width, and gives lazy layers their shapes.
         trial = next(self._batches.epoch(torch.Generator().manual_seed(0)))
@@ -272,7 +285,7 @@ class Trainer:
         changes = Settings.from_dict(state["settings"]).differences(self.settings)
         if state["seed"] != self.seed:
             changes.append(f"seed was {state['seed']}, now {self.seed}")
-        if state["data"] != _fingerprint(self._graph):
+        if state["data"] != _fingerprint(self.graph):
             changes.append("the data differs")
         if changes:
             raise ValueError(f"{path} belongs to another run: {'; '.join(changes)}")
@@ -284,7 +297,7 @@ class Trainer:
         self._model.eval()
         self._step.load_state(state["optimizer"])
         self.history = state["history"]
-        self.scores = None if state["scores"] is None else state["scores"].to(self._graph.x.device)
+        self.scores = None if state["scores"] is None else state["scores"].to(self.graph.x.device)
         self._calibrated = False
 
 

@@ -1,0 +1,19 @@
+"""Explanations to see, to measure and to guide views with. Needs the ``train`` extra."""
+
+from engage_ops.explain.metrics import at_sparsity, fidelity, log_sparsity, sparsity
+from engage_ops.explain.probe import LinearProbe
+from engage_ops.explain.sam import SAMExplainer, graph_embeddings
+from engage_ops.explain.scores import node_scores
+from engage_ops.explain.subgraphx import SubgraphX
+
+__all__ = [
+    "LinearProbe",
+    "SAMExplainer",
+    "SubgraphX",
+    "at_sparsity",
+    "fidelity",
+    "graph_embeddings",
+    "log_sparsity",
+    "node_scores",
+    "sparsity",
+]
