@@ -45,4 +45,4 @@ def test_a_cuda_graph_follows_the_eager_steps(encoder):
 
 def test_a_sampled_graph_stays_on_the_host():
     trainer = Trainer(communities(), fanout=(3, 2), batch_size=60, **ON_GPU).fit(progress=False)
-    assert not trainer._graph.x.is_cuda and trainer.embed().isfinite().all()
+    assert not trainer.graph.x.is_cuda and trainer.embed().isfinite().all()

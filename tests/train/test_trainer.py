@@ -43,7 +43,7 @@ def test_every_combination_learns(encoder, objective, guide):
 @pytest.mark.parametrize("objective", ["simclr", "simsiam"])
 def test_losses_equal_their_equations(objective):
     trainer = Trainer(communities(), objective=objective, temperature=0.3, **SMALL)
-    model, graph = trainer._model, trainer._graph
+    model, graph = trainer._model, trainer.graph
     views = draw_views(graph, None, trainer.settings)
     z1, z2 = (model.objective.projector(model.encoder.embed(view)) for view in views)
     if objective == "simclr":
