@@ -146,9 +146,8 @@ def main() -> None:
         contest = Contest(datasets[name](args.root), args.graphs, args.device)
         results = contest.results()
         print(f"\n{name}: probe accuracy {contest.accuracy:.1%}, {len(contest.ids)} graphs explained\n")
-        print(
-            "| explainer | AUC | Fidelity+ | Fidelity- | ms per graph | times SAM's |\n|---|--:|--:|--:|--:|--:|"
-        )
+        print("| explainer | AUC | Fidelity+ | Fidelity- | ms per graph | times SAM's |")
+        print("|---|--:|--:|--:|--:|--:|")
         for method, (nodes, edges, seconds) in results.items():
             curves, (auc, error) = contest.fidelities(nodes), contest.auc(edges)
             plus, minus = curves.mean(axis=0)

@@ -6,10 +6,11 @@ import torch
 from torch import Tensor
 from torch_geometric.explain import Explainer, Explanation
 from torch_geometric.explain import fidelity as fidelity_of_masks
-from torch_geometric.utils import cumsum, scatter
+from torch_geometric.utils import scatter
 
 import engage_ops
 from engage_ops.train import Trainer
+from engage_ops.train.node_sampling import top_share
 
 
 def sparsity(scores: Tensor, batch: Tensor | None = None) -> float:
@@ -66,9 +67,6 @@ def fidelity(explainer: Explainer, explanation: Explanation, sparsity: float) ->
 def _top_share(values: Tensor, group: Tensor, share: float) -> Tensor:
     # Ties are broken by a fixed shuffle: the order of nodes often gives the answer away.
     order = torch.randperm(len(values), generator=torch.Generator().manual_seed(0)).to(values.device)
-    order = order[values[order].argsort(descending=True, stable=True)]
-    order = order[group[order].argsort(stable=True)]
-    sizes = group.bincount()
-    rank = torch.arange(len(values), device=values.device) - cumsum(sizes)[group[order]]
-    kept = rank < (sizes.double() * share + 0.5 + 1e-9).floor()[group[order]]
-    return torch.zeros(len(values), device=values.device).index_copy_(0, order, kept.float())
+    return torch.zeros(len(values), device=values.device).index_copy_(
+        0, order, top_share(values[order], group[order], share).float()
+    )

@@ -18,6 +18,7 @@ from torch_geometric.utils import subgraph
 import engage_ops
 from engage_ops.explain.models import reach, within_hops
 from engage_ops.train import Trainer
+from engage_ops.train.seeding import seeded
 from engage_ops.train.views import draw_views
 
 # Without the ends: white means masked, and labels must stay readable.
@@ -39,8 +40,9 @@ def draw_explanations(
         raise ValueError(f"there is no {kind} {wrong[0]}: the data has {kind}s 0 to {graph.num_items - 1}")
     if names and len(names) != graph.x.size(1):
         raise ValueError(f"there must be a name for each of the {graph.x.size(1)} features, got {len(names)}")
-    with torch.random.fork_rng([graph.x.device] if graph.x.is_cuda else []):
-        torch.manual_seed(seed)
+    if "diffusion" in (trainer.settings.view1, trainer.settings.view2):
+        raise ValueError("this run has a diffusion view, whose added edges cannot be drawn on the graph")
+    with seeded(graph.x.device, seed, "picture"):
         scores = trainer.current_scores()
         views = draw_views(graph, scores, trainer.settings)
     guide = trainer.settings.guide
@@ -63,6 +65,8 @@ def draw_explanations(
         )
         for number, (view, masked) in enumerate(zip(views, features, strict=True), start=1):
             kept_share = (masked[shown].count_nonzero(dim=1) / x.count_nonzero(dim=1)).nan_to_num(1.0)
+            if view.kept_nodes is not None:
+                kept_share = kept_share * view.kept_nodes[shown]
             drawing.draw(row[number], f"view {number}", view.edge_values()[chosen] > 0, kept_share)
         figure.colorbar(drawing.scale, ax=row, label=f"importance ({guide})", shrink=0.8)
     figure.supxlabel(

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
+from .diffusion import diffuse
 from .distributed import own_share, world_size
 from .graph import Graph
 from .inputs import to_graph
@@ -95,6 +96,8 @@ def make_batches(
         if graph.ptr is not None:
             raise ValueError("fanout and loader sample one large graph; for many graphs use batch_size")
         return Subgraphs(graph, settings, device, loader)
+    if "diffusion" in (settings.view1, settings.view2):
+        graph = replace(graph, diffused=diffuse(graph))
     if graph.ptr is not None and (0 < settings.batch_size < graph.num_items or world_size() > 1):
         return GraphBatches(graph, settings, device)
     return WholeGraph(graph, settings, device)

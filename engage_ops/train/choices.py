@@ -8,6 +8,7 @@ from torch_geometric.data import Data
 
 from .encoders import ENCODERS
 from .guides import GUIDES
+from .methods import METHODS, method_settings
 from .names import match_name
 from .objectives import OBJECTIVES
 from .settings import Settings
@@ -26,7 +27,16 @@ def resolve_settings(data: Data, chosen: Mapping[str, Any], dataset: str | None 
         if not isinstance(part, (str, OWN_KINDS[kind])):
             raise TypeError(f"{kind} must be a name or a {OWN_KINDS[kind].__name__}, got {part!r}")
         chosen[kind] = match_name(kind, part, PARTS[kind]) if isinstance(part, str) else CUSTOM
+    chosen = with_method(chosen)
     return Settings.from_dict(default_settings(data, chosen, dataset) | chosen)
+
+
+def with_method(chosen: dict[str, Any]) -> dict[str, Any]:
+    """Replaces a chosen `method` by its settings, which the other choices override."""
+    if "method" not in chosen:
+        return chosen
+    preset = method_settings(match_name("method", chosen["method"], METHODS), chosen.get("guide"))
+    return preset | {name: value for name, value in chosen.items() if name != "method"}
 
 
 def resolve_device(name: str | torch.device | None) -> torch.device:

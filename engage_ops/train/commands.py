@@ -1,4 +1,4 @@
-"""`engage train`, `engage reproduce` and `engage sweep`."""
+"""`engage train`, `engage reproduce`, `engage sweep` and `engage compare`."""
 
 import argparse
 import re
@@ -10,8 +10,10 @@ from . import distributed
 from .choices import PARTS, resolve_device, resolve_settings
 from .datasets import canonical_name, load_dataset
 from .inputs import collate
+from .methods import METHODS
 from .names import match_name
 from .reproduce.cells import run_cells
+from .reproduce.methods import format_methods, method_cells
 from .reproduce.paper import DATASETS
 from .reproduce.sweep import LAMBDAS, draw_sweep, sweep_cells
 from .reproduce.tables import format_tables, table_cells
@@ -42,6 +44,9 @@ def add_commands(commands: "argparse._SubParsersAction[Parser]") -> None:
     existing = train.add_mutually_exclusive_group()
     existing.add_argument("--resume", action="store_true", help="continue the run in --out")
     existing.add_argument("--overwrite", action="store_true", help="replace the run in --out")
+    train.add_argument(
+        "--method", metavar="|".join(METHODS), help="its objective and views; --guide steers them"
+    )
     _add_settings(train)
 
     reproduce = add_command(commands, "reproduce", _reproduce, seeds=5)
@@ -60,7 +65,10 @@ def add_commands(commands: "argparse._SubParsersAction[Parser]") -> None:
     )
     sweep.add_argument("--lambdas", nargs="+", type=float, default=LAMBDAS, help="values of both lambdas")
     sweep.add_argument("--objective", default="simclr", metavar="NAME")
-    for command in (reproduce, sweep):
+    compare = add_command(commands, "compare", _compare, seeds=5)
+    compare.add_argument("--datasets", nargs="+", default=["Cora", "PROTEINS"], metavar="NAME")
+    compare.add_argument("--methods", nargs="+", default=list(METHODS), metavar="NAME")
+    for command in (reproduce, sweep, compare):
         command.add_argument(
             "--out", type=expanded_path, required=True, metavar="DIR", help="its results are reused"
         )
@@ -73,6 +81,7 @@ def _train(arguments: argparse.Namespace) -> None:
     Settings.from_dict(given)
     for kind in given.keys() & PARTS.keys():
         match_name(kind, given[kind], PARTS[kind])
+    method = arguments.method and match_name("method", arguments.method, METHODS)
     device = resolve_device(arguments.device)
     out: Path | None = arguments.out
     if out is None and (arguments.resume or arguments.overwrite):
@@ -90,7 +99,7 @@ def _train(arguments: argparse.Namespace) -> None:
     name = canonical_name(arguments.dataset)
     with distributed.first_rank_first():
         data = collate(load_dataset(name, arguments.root))
-    settings = resolve_settings(data, given, name)
+    settings = resolve_settings(data, given | {"method": method}, name)
     if out and arguments.overwrite:
         Trainer(data, device=arguments.device, **asdict(settings))  # refuses what only the data can rule out
         with distributed.first_rank_first():
@@ -138,6 +147,19 @@ def _sweep(arguments: argparse.Namespace) -> None:
     picture = arguments.out / f"sweep-{objective}.png"
     draw_sweep(arguments.out, datasets, objective, lambdas, picture)
     print(f"Wrote {picture}")
+
+
+def _compare(arguments: argparse.Namespace) -> None:
+    """Tabulate published methods with their own and with guided views. Run it again to continue."""
+    datasets = [match_name("dataset", canonical_name(name), DATASETS) for name in arguments.datasets]
+    methods = [match_name("method", name, METHODS) for name in arguments.methods]
+    rows = [row for dataset in datasets for row in method_cells(dataset, methods).values()]
+    cells = [cell for row in rows for cell in row.values()]
+    run_cells(cells, arguments.root, arguments.out, arguments.seeds, arguments.device)
+    table = format_methods(datasets, methods, arguments.root, arguments.out, arguments.device)
+    with atomic_file(arguments.out / "methods.md") as file:
+        file.write(table.encode())
+    print(table)
 
 
 def add_command(

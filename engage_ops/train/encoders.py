@@ -24,6 +24,8 @@ Features = Tensor | SparseMatrix
 
 
 class Encoder(nn.Module):
+    num_features: int  # of its input; the trainer sets it
+
     def layers(self, view: View) -> list[Tensor]:
         """The node embeddings after each layer."""
         raise NotImplementedError

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch_geometric.utils import cumsum
+from torch_geometric.utils import cumsum, subgraph
 
 from .sparse import Pattern, SparseMatrix
 
@@ -32,6 +32,7 @@ class Graph:
     ptr: Tensor | None = None  # [G + 1]
     edge_weight: Tensor | None = None
     edge_attr: Tensor | None = None
+    diffused: "Graph | None" = None  # the same nodes with the edges of the diffusion view
 
     @property
     def num_nodes(self) -> int:
@@ -59,7 +60,20 @@ class Graph:
         edges, edge_ptr = concatenate_ranges(self._edge_ptr, graphs)
         shift = (ptr[:-1] - self.ptr[graphs]).repeat_interleave(edge_ptr.diff())
         weight, attr = (None if t is None else t[edges] for t in (self.edge_weight, self.edge_attr))
-        return Graph(self.x[nodes], self.edge_index[:, edges] + shift, ptr, weight, attr), nodes
+        diffused = self.diffused and self.diffused.select(graphs)[0]
+        return Graph(self.x[nodes], self.edge_index[:, edges] + shift, ptr, weight, attr, diffused), nodes
+
+    def induced(self, nodes: Tensor) -> "Graph":
+        """The same graphs with only the marked nodes, and the edges among those."""
+        assert self.ptr is not None
+        edge_index, _, edges = subgraph(nodes, self.edge_index, relabel_nodes=True, return_edge_mask=True)
+        weight, attr = (None if t is None else t[edges] for t in (self.edge_weight, self.edge_attr))
+        return Graph(self.x[nodes], edge_index, cumsum(nodes.long())[self.ptr], weight, attr)
+
+    @cached_property
+    def sizes(self) -> Tensor:
+        """The number of nodes in each graph."""
+        return self.edge_index.new_tensor([self.num_nodes]) if self.ptr is None else self.ptr.diff()
 
     @cached_property
     def batch(self) -> Tensor:
@@ -105,6 +119,24 @@ class View(NamedTuple):
     graph: Graph
     x: Tensor | SparseMatrix
     edge_mask: Tensor | None = None
+    kept_nodes: Tensor | None = None  # of a sampled view; the others have lost their edges
+    hidden_nodes: Tensor | None = None  # those that have lost all their features
+
+    def compact(self) -> "View":
+        """Without the nodes that were sampled away. At node level they stay, so that rows still pair up."""
+        if self.kept_nodes is None or self.graph.ptr is None:
+            return self
+        return self.graph.induced(self.kept_nodes).view()
+
+    def with_shuffled_rows(self) -> "View":
+        """Each node has the features of a random other."""
+        order = torch.randperm(self.graph.num_nodes, device=self.graph.x.device)
+        if isinstance(self.x, Tensor):
+            return self._replace(x=self.x[order])
+        pattern = self.x.pattern
+        return self._replace(
+            x=SparseMatrix(Pattern(order[pattern.rows], pattern.columns, pattern.shape), self.x.values)
+        )
 
     def dense_x(self) -> Tensor:
         return self.x if isinstance(self.x, Tensor) else self.x.to_dense()

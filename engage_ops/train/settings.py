@@ -19,6 +19,9 @@ SIZES: Rule = ("one or more positive integers", lambda values: len(values) > 0 a
 OPTIONAL_SIZES: Rule = ("positive integers", lambda values: all(value > 0 for value in values))
 
 
+VIEWS = ("mask", "adaptive", "hide-nodes", "drop-nodes", "subgraph", "diffusion", "clean")
+
+
 def _setting(default: Any, doc: str, rule: Rule | None = None, choices: tuple[str, ...] = ()) -> Any:
     return field(default=default, metadata={"doc": doc, "rule": rule, "choices": choices})
 
@@ -48,7 +51,12 @@ class Settings:
     lr: float = _setting(1e-3, "Adam's learning rate", POSITIVE)
     weight_decay: float = _setting(1e-5, "Adam's weight decay", NOT_NEGATIVE)
     temperature: float = _setting(0.7, "SimCLR's temperature", POSITIVE)
+    regularization: float = _setting(1e-3, "weight of CCA-SSG's and LaGraph's second term", NOT_NEGATIVE)
+    target_decay: float = _setting(0.99, "how slowly BGRL's target encoder follows", FRACTION)
 
+    view1: str = _setting("mask", "the kind of the first view", choices=VIEWS)
+    view2: str = _setting("mask", "the kind of the second view", choices=VIEWS)
+    node_drop: float = _setting(0.2, "share of the nodes that a view samples away or hides", FRACTION)
     lambda_e: float = _setting(0.0, "edges scoring above mean + lambda_e * std stay in both views", NUMBER)
     lambda_f: float = _setting(0.0, "the same for the features of nodes", NUMBER)
     k: int = _setting(4, "nearest neighbours that smooth SAM", NOT_NEGATIVE)

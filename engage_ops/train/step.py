@@ -45,7 +45,7 @@ class Step:
             self.loss = DistributedDataParallel(model, broadcast_buffers=False, find_unused_parameters=True)
 
     def __call__(self, batch: Batch, scores: Tensor | None) -> Tensor:
-        views = draw_views(batch.graph, scores, self.settings)
+        views = [view.compact() for view in draw_views(batch.graph, scores, self.settings)]
         self.optimizer.zero_grad()
         with autocast(self.settings, self.device):
             loss = self.loss(*views, batch)

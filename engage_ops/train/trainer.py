@@ -45,9 +45,11 @@ class Trainer:
     Args:
         data: one PyG graph, whose nodes are embedded, or a data set, list or `Batch` of graphs.
         encoder: "gcn", "gat", "gin", or a module whose `forward(x, edge_index)` returns node embeddings.
-        objective: "simclr", "simsiam", or a subclass of `Objective`.
-        guide: "sam", "heatmap", "random", "shuffled", "degree", "pagerank", or a function as
+        objective: "simclr" (the default), "simsiam", "jse", "bgrl", "cca-ssg", "lagraph", or a subclass
+            of `Objective`.
+        guide: "sam" (the default), "heatmap", "random", "shuffled", "degree", "pagerank", or a function as
             `guides.py` describes.
+        method: the objective and views of a published method, such as "DGI"; see `methods.py`.
         seed: decides the first weights and every draw. Torch's global generator is left as it was.
         device: by default a GPU if there is one.
         loader: a PyG loader of subgraphs of `data`, to train on instead of the whole graph.
@@ -59,8 +61,9 @@ class Trainer:
         data: GraphData,
         *,
         encoder: str | nn.Module | None = None,
-        objective: str | type[Objective] = "simclr",
-        guide: str | Guide = "sam",
+        objective: str | type[Objective] | None = None,
+        guide: str | Guide | None = None,
+        method: str | None = None,
         seed: int = 0,
         device: str | torch.device | None = None,
         loader: Iterable[Data] | None = None,
@@ -69,13 +72,13 @@ class Trainer:
         if not isinstance(seed, (int, Integral)) or seed < 0:
             raise ValueError(f"seed must be a whole number from 0, got {seed!r}")
         data = collate(data)
-        parts = {"encoder": encoder, "objective": objective, "guide": guide}
+        parts = {"encoder": encoder, "objective": objective, "guide": guide, "method": method}
         self.settings = resolve_settings(data, settings | parts)
         self.seed, self.device = int(seed), join_torchrun(resolve_device(device))
         self.labels: Tensor | None = data.y
         self.history: list[dict[str, float]] = []  # an entry for each finished epoch
         self.scores: Tensor | None = None  # what guides the views now
-        self._guide = GUIDES[self.settings.guide] if isinstance(guide, str) else guide
+        self._guide = guide if callable(guide) else GUIDES[self.settings.guide]
         graph = to_graph(data, self.settings.max_degree)
         self._batches = make_batches(graph, self.settings, self.device, loader)
         self.graph = self._batches.graph  # the data as the encoder sees it
@@ -252,7 +255,7 @@ class Trainer:
             return replace(graph, ptr=graph.edge_index.new_tensor([0, graph.num_nodes]))
         return graph
 
-    def _build_model(self, encoder: str | nn.Module | None, objective: str | type[Objective]) -> Model:
+    def _build_model(self, encoder: str | nn.Module | None, objective: str | type[Objective] | None) -> Model:
         settings = self.settings
         if not isinstance(encoder, nn.Module):
             weights = self.graph.edge_weight
@@ -262,10 +265,11 @@ class Trainer:
                 )
             encoder = ENCODERS[settings.encoder](self.graph.x.size(1), settings)
         network = (encoder if isinstance(encoder, Encoder) else Custom(encoder)).to(self.device)
+        network.num_features = self.graph.x.size(1)
         # A trial on one batch finds the width, and gives lazy layers their shapes.
         trial = next(self._batches.epoch(torch.Generator().manual_seed(0)))
         width = CleanPass(network, trial.graph, 0, self.device).embeddings().size(1)
-        kind = OBJECTIVES[settings.objective] if isinstance(objective, str) else objective
+        kind = objective if isinstance(objective, type) else OBJECTIVES[settings.objective]
         return Model(network, kind(network, width, settings)).to(self.device)
 
     def _build_step(self) -> Step:
@@ -274,6 +278,8 @@ class Trainer:
         needs = {
             "a CUDA device": self.device.type == "cuda",
             "a single process": world_size() == 1,
+            "masked views": self.settings.view1 == self.settings.view2 == "mask",
+            "an objective other than jse": self.settings.objective != "jse",
             "a built-in encoder": not isinstance(self._model.encoder, Custom),
             "the whole data in each step": isinstance(self._batches, WholeGraph),
         }

@@ -8,9 +8,8 @@ from typing import Any
 from torch_geometric.data import Batch, Data
 
 from .datasets import NODE_LEVEL, canonical_name
+from .methods import OBJECTIVE_DEFAULTS, Values
 from .names import match_name
-
-Values = dict[str, Any]
 
 NODE_DEFAULTS: Values = dict(
     encoder="gcn", widths=(512,), hops=2, batch_size=1024, temperature=0.4, lambda_e=2, lambda_f=2, refresh=10
@@ -52,6 +51,7 @@ def tuned_settings(dataset: str, encoder: str | None = None, objective: str = "s
     """What `engage train` uses for one of the paper's data sets, as keywords for `Trainer`."""
     name = match_name("tuned data set", canonical_name(dataset), (key for key in TUNED if " " not in key))
     values = _level_defaults(name in NODE_LEVEL, encoder) | TUNED[name] | {"objective": objective.lower()}
+    values |= _objective_defaults(name in NODE_LEVEL, values["objective"])
     for part in (values["encoder"], values["objective"]):
         values |= TUNED.get(f"{name} {part}", {})
     return values
@@ -63,11 +63,17 @@ def default_settings(data: Data, chosen: Mapping[str, Any], dataset: str | None 
         return tuned_settings(dataset, chosen.get("encoder"), chosen.get("objective", "simclr"))
     node_level = not isinstance(data, Batch)
     values = _level_defaults(node_level, chosen.get("encoder"))
+    values |= _objective_defaults(node_level, chosen.get("objective", "simclr"))
     if node_level and data.num_nodes > LARGE_GRAPH and chosen.get("fanout", True):
         values |= LARGE_GRAPH_DEFAULTS
     if data.x is None:
         values["max_degree"] = GRAPH_DEFAULTS["max_degree"]
     return values
+
+
+def _objective_defaults(node_level: bool, objective: str) -> Values:
+    for_nodes, for_graphs = OBJECTIVE_DEFAULTS.get(objective, ({}, {}))
+    return for_nodes if node_level else for_graphs
 
 
 def _level_defaults(node_level: bool, encoder: str | None) -> Values:

@@ -1,20 +1,37 @@
-"""The two views of a step: guided by scores, or random when there are none."""
+"""The two views of a step: masked, sampled or diffused. Scores guide them; without, they are random."""
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
 import engage_ops
 
+from .diffusion import diffuse
 from .graph import Graph, View
+from .node_sampling import connected_nodes, scattered_nodes
 from .settings import Settings
 from .sparse import SparseMatrix
 
+# GCA drops nothing with a higher probability than this.
+MOST_ADAPTIVE_DROP = 0.7
+
 
 def draw_views(graph: Graph, scores: Tensor | None, settings: Settings) -> tuple[View, View]:
-    if scores is None:
-        return _random_view(graph, settings), _random_view(graph, settings)
+    kinds = settings.view1, settings.view2
+    if kinds == ("clean", "clean"):
+        return (graph.view(),) * 2  # one object, so that an objective can spare itself the second
+    # Guided masks come as a complementary pair.
+    guided = _guided_masks(graph, scores, settings) if scores is not None and "mask" in kinds else None
+    first, second = (
+        guided[side] if guided and kind == "mask" else _KINDS[kind](graph, scores, settings)
+        for side, kind in enumerate(kinds)
+    )
+    return first, second
+
+
+def _guided_masks(graph: Graph, scores: Tensor, settings: Settings) -> tuple[View, View]:
     ptr = graph.ptr if settings.per_graph else None
     mask1, mask2 = engage_ops.guided_edge_mask(
         scores, graph.edge_index, settings.lambda_e, ptr=ptr, undirected=settings.undirected
@@ -34,16 +51,75 @@ def _guided_features(
     return tuple(SparseMatrix(matrix.pattern, matrix.values * m[matrix.pattern.rows, slots]) for m in masks)
 
 
-def _random_view(graph: Graph, settings: Settings) -> View:
+def _random_mask(graph: Graph, scores: Tensor | None, settings: Settings) -> View:
     """GRACE's view: edges and whole feature columns are dropped at fixed rates."""
-    keep_rate = graph.x.new_full((graph.num_nodes,), 1 - settings.edge_drop)
+    return _masked(
+        graph, graph.x.new_full((graph.num_nodes,), settings.edge_drop), settings.feature_drop, settings
+    )
+
+
+def _adaptive_mask(graph: Graph, scores: Tensor | None, settings: Settings) -> View:
+    """GCA's view: the same mean rates, but lower for important nodes and for the columns that they use."""
+    if scores is None:
+        return _random_mask(graph, scores, settings)
+
+    def rates(importance: Tensor, mean_rate: float) -> Tensor:
+        gaps = importance.max() - importance
+        return (mean_rate * (gaps / gaps.mean()).nan_to_num(1.0)).clamp(max=MOST_ADAPTIVE_DROP)
+
+    if graph.sparse_x is None:
+        usage = scores @ graph.x.abs()
+    else:
+        matrix = graph.sparse_x.matrix
+        usage = matrix.pattern.transposed.multiply(matrix.values.abs(), scores[:, None])[:, 0]
+    return _masked(
+        graph, rates(scores, settings.edge_drop), rates(usage.log1p(), settings.feature_drop), settings
+    )
+
+
+def _masked(graph: Graph, node_rates: Tensor, column_rates: Tensor | float, settings: Settings) -> View:
+    """Drops each edge at the mean of its ends' rates, and each feature column at its own."""
     edge_mask, _ = engage_ops.guided_edge_mask(
-        keep_rate, graph.edge_index, math.inf, undirected=settings.undirected
+        1 - node_rates, graph.edge_index, math.inf, undirected=settings.undirected
     )
     # Dropping the only column would blank the whole view, so a single feature is dropped node by node.
     shape = graph.x.shape if graph.x.size(1) == 1 else graph.x.shape[1:]
-    kept = torch.rand(shape, device=graph.x.device) >= settings.feature_drop
+    return View(
+        graph, _features_where(graph, torch.rand(shape, device=graph.x.device) >= column_rates), edge_mask
+    )
+
+
+def _features_where(graph: Graph, kept: Tensor) -> Tensor | SparseMatrix:
+    """`kept` marks columns, as [D], or rows, as [N, 1]."""
     if graph.sparse_x is None:
-        return View(graph, graph.x * kept, edge_mask)
-    matrix = graph.sparse_x.matrix
-    return View(graph, SparseMatrix(matrix.pattern, matrix.values * kept[matrix.pattern.columns]), edge_mask)
+        return graph.x * kept
+    pattern, values = graph.sparse_x.matrix.pattern, graph.sparse_x.matrix.values
+    return SparseMatrix(
+        pattern, values * (kept[pattern.columns] if kept.dim() == 1 else kept[pattern.rows, 0])
+    )
+
+
+def _hide_nodes(graph: Graph, scores: Tensor | None, settings: Settings) -> View:
+    """LaGraph's view: some nodes lose all their features."""
+    hidden = torch.rand(graph.num_nodes, device=graph.x.device) < settings.node_drop
+    return View(graph, _features_where(graph, ~hidden[:, None]), hidden_nodes=hidden)
+
+
+def _sampled(choose: Callable[[Graph, Tensor | None, float], Tensor]) -> "Kind":
+    def draw(graph: Graph, scores: Tensor | None, settings: Settings) -> View:
+        kept = choose(graph, scores, 1 - settings.node_drop)
+        return graph.view()._replace(edge_mask=kept[graph.edge_index].all(dim=0), kept_nodes=kept)
+
+    return draw
+
+
+Kind = Callable[[Graph, Tensor | None, Settings], View]
+_KINDS: dict[str, Kind] = {
+    "mask": _random_mask,
+    "adaptive": _adaptive_mask,
+    "hide-nodes": _hide_nodes,
+    "drop-nodes": _sampled(scattered_nodes),
+    "subgraph": _sampled(connected_nodes),
+    "diffusion": lambda graph, *_: (graph.diffused or diffuse(graph)).view(),
+    "clean": lambda graph, *_: graph.view(),
+}

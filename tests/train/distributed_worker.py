@@ -13,7 +13,8 @@ from engage_ops.train.distributed import gather, rank
 CASES = {
     f"{level}-{objective}": (data, objective)
     for level, data in (("nodes", communities(121)), ("graphs", molecules(25)))  # shares of unequal size
-    for objective in ("simclr", "simsiam")
+    for objective in ("simclr", "simsiam", "jse", "bgrl", "cca-ssg", "lagraph")
+    if (level, objective) != ("nodes", "jse")  # its shuffle differs from process to process
 }
 
 

@@ -10,6 +10,7 @@ from torch_geometric.data import Data
 
 from ..datasets import load_dataset
 from ..inputs import collate
+from ..methods import method_settings
 from ..runs import finished_seeds, run_seeds
 from ..settings import Settings
 from ..storage import read_results
@@ -18,14 +19,17 @@ from ..tuned import tuned_settings
 
 class Cell(NamedTuple):
     dataset: str
-    encoder: str
+    encoder: str | None
     objective: str
     guide: str
     untrained: bool = False
     lambdas: tuple[float, float] | None = None
+    method: str | None = None
 
     def settings(self) -> Settings:
         values = tuned_settings(self.dataset, self.encoder, self.objective) | {"guide": self.guide}
+        if self.method:
+            values |= method_settings(self.method, self.guide) | {"guide": self.guide}
         if self.untrained:
             values["epochs"] = 0
         if self.lambdas:
@@ -33,7 +37,10 @@ class Cell(NamedTuple):
         return Settings.from_dict(values)
 
     def file(self, folder: Path) -> Path:
-        parts = [self.encoder, self.objective, "untrained" if self.untrained else self.guide]
+        parts = [
+            self.method or f"{self.encoder}-{self.objective}",
+            "untrained" if self.untrained else self.guide,
+        ]
         if self.lambdas:
             parts.append("e{:+g}_f{:+g}".format(*self.lambdas))
         return folder / self.dataset / f"{'-'.join(parts)}.json"

@@ -53,12 +53,20 @@ def _table(folder: Path, datasets: Sequence[str], encoders: Sequence[str], guide
                 counts = sorted({len(accuracies) for accuracies in runs.values()} - {0}) or [0]
                 figures = [_figure(runs, g, ACCURACY.get((dataset, encoder, objective, g))) for g in guides]
                 rows.append([dataset, f"{encoder.upper()} {label}", "/".join(map(str, counts)), *figures])
+    return markdown(rows)
+
+
+def markdown(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def mean_and_spread(values: Sequence[float]) -> str:
+    return f"{statistics.fmean(values):.1f} ± {statistics.pstdev(values):.1f}" if values else NOT_RUN
 
 
 def _figure(runs: dict[str, list[float]], guide: str, paper: float | None) -> str:
     own = runs[guide]
-    text = f"{statistics.fmean(own):.1f} ± {statistics.pstdev(own):.1f}" if own else NOT_RUN
+    text = mean_and_spread(own)
     if guide not in CONTROLS and all(clearly_above(own, runs[control]) for control in CONTROLS):
         text = f"**{text}**"
     return text if paper is None else f"{text} ({paper:.1f})"

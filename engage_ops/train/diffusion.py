@@ -1,0 +1,56 @@
+"""Personalised-PageRank diffusion, through PyG's GDC."""
+
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+from torch_geometric.transforms import GDC
+from torch_geometric.utils import unbatch_edge_index
+
+from .graph import Graph
+
+TELEPORT, NEIGHBORS = 0.2, 16
+# GDC inverts a dense matrix: at this size 1.6 GB, several times over.
+MAX_NODES = 20_000
+
+
+def diffuse(graph: Graph) -> Graph:
+    """Links each node to those of its own graph that diffuse most to it, weighted by how much.
+
+    An edge that the graph already had keeps its attributes, and a new one gets zeros.
+    """
+    sizes = graph.sizes.tolist()
+    if max(sizes) > MAX_NODES:
+        raise ValueError(
+            f"diffusion takes graphs of up to {MAX_NODES:,} nodes, got {max(sizes):,}; "
+            "train on subgraphs with fanout"
+        )
+    parts = unbatch_edge_index(graph.edge_index, graph.batch, len(sizes))
+    given = graph.x.new_ones(graph.edge_index.size(1)) if graph.edge_weight is None else graph.edge_weight
+    edges, weights, first = [], [], 0
+    for size, part, weight in zip(sizes, parts, given.split([part.size(1) for part in parts]), strict=True):
+        if size == 1:  # GDC squeezes its matrix away
+            edges.append(part.new_full((2, 1), first))
+            weights.append(given.new_ones(1))
+        elif size:
+            transform = GDC(
+                diffusion_kwargs={"method": "ppr", "alpha": TELEPORT},
+                sparsification_kwargs={"method": "topk", "k": min(NEIGHBORS, size), "dim": 0},
+            )
+            data = transform(Data(edge_index=part, edge_attr=weight, num_nodes=size))
+            reached = data.edge_attr > 0  # the top k of a small component has zeros
+            edges.append(data.edge_index[:, reached] + first)
+            weights.append(data.edge_attr[reached])
+        first += size
+    edge_index = torch.cat(edges, dim=1)
+    return Graph(graph.x, edge_index, graph.ptr, torch.cat(weights), _carried_attributes(graph, edge_index))
+
+
+def _carried_attributes(graph: Graph, edge_index: Tensor) -> Tensor | None:
+    if graph.edge_attr is None:
+        return None
+    carried = graph.edge_attr.new_zeros(edge_index.size(1), *graph.edge_attr.shape[1:])
+    old, new = (sources * graph.num_nodes + targets for sources, targets in (graph.edge_index, edge_index))
+    old, order = old.sort(stable=True)
+    existed = torch.isin(new, old)
+    carried[existed] = graph.edge_attr[order[torch.searchsorted(old, new[existed])]]
+    return carried

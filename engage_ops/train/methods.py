@@ -1,0 +1,37 @@
+"""Published methods as combinations of an objective and two views. docs/methods.md lists the departures."""
+
+# ruff: noqa: C408 (settings read best as the keywords that they are)
+
+from typing import Any
+
+Values = dict[str, Any]
+
+# What an objective needs in place of SimCLR's settings, at node level and at graph level.
+OBJECTIVE_DEFAULTS: dict[str, tuple[Values, Values]] = {
+    "jse": (dict(activation="prelu"), dict()),
+    "cca-ssg": (dict(regularization=1e-3), dict(regularization=1e-3)),
+    "lagraph": (dict(regularization=0.1), dict(regularization=0.1)),
+}
+
+_LOCAL_GLOBAL = dict(objective="jse", view1="clean", view2="clean")
+METHODS: dict[str, Values] = {
+    "GRACE": dict(objective="simclr"),
+    "GCA": dict(objective="simclr", view1="adaptive", view2="adaptive", guide="degree", warmup=0.0),
+    "GraphCL": dict(objective="simclr", view1="drop-nodes", view2="subgraph", temperature=0.8),
+    "DGI": _LOCAL_GLOBAL,
+    "InfoGraph": _LOCAL_GLOBAL,
+    "MVGRL": dict(objective="jse", view1="clean", view2="diffusion", encoder="gcn"),
+    "BGRL": dict(objective="bgrl"),
+    "CCA-SSG": dict(objective="cca-ssg"),
+    "LaGraph": dict(objective="lagraph", view1="clean", view2="hide-nodes"),
+}
+# The views that the scores of any guide can steer.
+GUIDED_VIEWS = {"mask", "drop-nodes", "subgraph"}
+
+
+def method_settings(method: str, guide: str | None = None) -> Values:
+    """A method with its own views or, given another guide, with views that this guide steers."""
+    own = dict(guide="random", view1="mask", view2="mask") | METHODS[method]
+    if guide in (None, own["guide"]) or {own["view1"], own["view2"]} <= GUIDED_VIEWS:
+        return own
+    return {name: value for name, value in own.items() if name not in ("view1", "view2", "warmup")}

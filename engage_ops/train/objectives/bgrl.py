@@ -1,0 +1,39 @@
+"""BGRL: each view predicts what a slowly moving copy of the encoder makes of the other."""
+
+import copy
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ..batches import Batch
+from ..distributed import BatchNorm, gather
+from ..encoders import Encoder
+from ..graph import View
+from ..settings import Settings
+from .base import Objective
+
+
+class BGRL(Objective):
+    def __init__(self, encoder: Encoder, width: int, settings: Settings) -> None:
+        super().__init__(encoder, width, settings)
+        hidden = settings.head_width
+        self.predictor = nn.Sequential(
+            nn.Linear(width, hidden), BatchNorm(hidden), nn.PReLU(), nn.Linear(hidden, width)
+        )
+        self.target = copy.deepcopy(encoder).requires_grad_(False)
+        self.decay = settings.target_decay
+
+    def forward(self, encoder: Encoder, view1: View, view2: View, batch: Batch) -> Tensor:
+        cosines = [
+            F.cosine_similarity(
+                self.predictor(encoder.embed(online, batch.anchors)), self.target.embed(other, batch.anchors)
+            )
+            for online, other in ((view1, view2), (view2, view1))
+        ]
+        return 2 - gather(torch.stack(cosines, dim=1)).sum(1).mean()
+
+    @torch.no_grad()
+    def after_step(self, encoder: Encoder) -> None:
+        for target, online in zip(self.target.parameters(), encoder.parameters(), strict=True):
+            target.lerp_(online, 1 - self.decay)

@@ -1,0 +1,48 @@
+"""LaGraph: reconstruct the features, with embeddings that do not depend on the hidden nodes' own.
+
+The loss is a decoder's squared error per node on view 1, plus w sqrt(|Z1 - Z2|^2 / hidden nodes), where
+Z holds the embeddings of view 2's hidden nodes, or those of whole graphs.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from ..batches import Batch
+from ..distributed import gather
+from ..encoders import Encoder
+from ..graph import View
+from ..settings import Settings
+from .base import Objective
+
+
+class LaGraph(Objective):
+    def __init__(self, encoder: Encoder, width: int, settings: Settings) -> None:
+        super().__init__(encoder, width, settings)
+        hidden = settings.head_width
+        self.decoder = nn.Sequential(
+            nn.Linear(width, hidden), nn.ReLU(), nn.Linear(hidden, encoder.num_features)
+        )
+        self.weight = settings.regularization
+
+    def forward(self, encoder: Encoder, view1: View, view2: View, batch: Batch) -> Tensor:
+        graph, x = view1.graph, view1.graph.x
+        hidden = (
+            x.new_ones(view2.graph.num_nodes) if view2.hidden_nodes is None else view2.hidden_nodes.float()
+        )
+        if graph.ptr is None:
+            nodes = z1 = encoder.embed(view1, batch.anchors)
+            if batch.anchors is not None:
+                x, hidden = x[batch.anchors], hidden[batch.anchors]
+        else:
+            nodes = torch.cat(encoder.layers(view1), dim=1)
+            z1 = graph.pooling @ nodes
+        errors = gather((self.decoder(nodes) - x).square().sum(1, keepdim=True))
+
+        z1, z2, hidden = (
+            gather(rows.float()) for rows in (z1, encoder.embed(view2, batch.anchors), hidden[:, None])
+        )
+        # In units of the embeddings' spread, or shrinking them all would satisfy the second term.
+        shifts = (z1 - z2).square() / (z1.var(0, correction=0).mean() + 1e-12)
+        total = (shifts * hidden if graph.ptr is None else shifts).sum()
+        # The tiny term gives the root a gradient where nothing has moved.
+        return errors.mean() + self.weight * (total / hidden.sum().clamp(min=1) + 1e-12).sqrt()

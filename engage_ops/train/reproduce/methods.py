@@ -1,0 +1,56 @@
+"""The table of methods: each with its own views, with guided ones, and untrained."""
+
+import statistics
+import time
+from collections.abc import Iterable
+from dataclasses import asdict, replace
+from itertools import pairwise
+from pathlib import Path
+
+from torch_geometric.data import Data
+
+from ..datasets import NODE_LEVEL, load_dataset
+from ..inputs import collate
+from ..methods import GUIDED_VIEWS, METHODS, method_settings
+from ..trainer import Trainer
+from .cells import Cell
+from .tables import accuracies, markdown, mean_and_spread
+
+COLUMNS = ("own views", "guided", "untrained")
+
+
+def method_cells(dataset: str, chosen: Iterable[str]) -> dict[str, dict[str, Cell]]:
+    """By method and column. DGI and InfoGraph are one preset, under the name that fits the level."""
+    rows = {}
+    for method in chosen:
+        if method in ("DGI", "InfoGraph"):
+            method = "DGI" if dataset in NODE_LEVEL else "InfoGraph"
+        own = method_settings(method)
+        cell = Cell(dataset, own.get("encoder"), own["objective"], own["guide"], method=method)
+        rows[method] = {"own views": cell, "untrained": cell._replace(untrained=True)}
+        if own["view1"] in GUIDED_VIEWS or METHODS[method].get("guide"):
+            rows[method]["guided"] = cell._replace(guide="sam")
+    return rows
+
+
+def format_methods(
+    datasets: Iterable[str], chosen: list[str], root: Path, folder: Path, device: str | None
+) -> str:
+    rows = [["data set", "method", *COLUMNS, "ms per epoch, own / guided"], ["---", "---", *["--:"] * 4]]
+    for dataset in datasets:
+        data = collate(load_dataset(dataset, root))
+        for method, cells in method_cells(dataset, chosen).items():
+            figures = [mean_and_spread(accuracies(cells[c], folder)) if c in cells else "" for c in COLUMNS]
+            times = [f"{1e3 * _epoch_seconds(cells[c], data, device):.0f}" for c in COLUMNS[:2] if c in cells]
+            rows.append([dataset, method, *figures, " / ".join(times)])
+    return markdown(rows) + "\n"
+
+
+def _epoch_seconds(cell: Cell, data: Data, device: str | None) -> float:
+    """The mean over one interval between refreshes of the scores, after a first epoch that sets up."""
+    settings = cell.settings()
+    settings, ends = replace(settings, warmup=0, epochs=settings.refresh + 1), []
+    Trainer(data, device=device, **asdict(settings)).fit(
+        progress=False, on_epoch=lambda _: ends.append(time.perf_counter())
+    )
+    return statistics.fmean(later - earlier for earlier, later in pairwise(ends))
