@@ -24,8 +24,10 @@ def test_two_processes_train_like_one(tmp_path, tiny_root):
     first, second = (torch.load(tmp_path / f"rank{rank}.pt") for rank in range(2))
     for case in distributed_worker.CASES:
         alone = distributed_worker.gradients(case)
-        assert max(gradient.abs().max() for gradient in alone) > 1e-3
-        assert_close(first["gradients"][case], alone, atol=1e-5, rtol=1e-3)
+        largest = max(gradient.abs().max().item() for gradient in alone)
+        assert largest > 1e-3
+        # Gradients that cancel to 0 keep rounding noise in proportion to the others.
+        assert_close(first["gradients"][case], alone, atol=1e-5 * max(1, largest), rtol=1e-3)
         assert_close(first["gradients"][case], second["gradients"][case], atol=0, rtol=0)
     assert (first["edges"] != second["edges"]).any(dim=1).all()  # in the warm-up and after it
     assert_close(first["sampled"], second["sampled"])
