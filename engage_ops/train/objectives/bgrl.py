@@ -19,7 +19,7 @@ class BGRL(Objective):
         super().__init__(encoder, width, settings)
         hidden = settings.head_width
         self.predictor = nn.Sequential(
-            nn.Linear(width, hidden), BatchNorm(hidden), nn.PReLU(), nn.Linear(hidden, width)
+            nn.Linear(width, hidden, bias=False), BatchNorm(hidden), nn.PReLU(), nn.Linear(hidden, width)
         )
         self.target = copy.deepcopy(encoder).requires_grad_(False)
         self.decay = settings.target_decay
