@@ -152,7 +152,7 @@ def main() -> None:
             curves, (auc, error) = contest.fidelities(nodes), contest.auc(edges)
             plus, minus = curves.mean(axis=0)
             speed = (
-                " | " if np.isnan(seconds) else f"{seconds * 1e3:.4g} | {seconds / results['SAM'][2]:,.0f}"
+                " | " if np.isnan(seconds) else f"{seconds * 1e3:.4g} | {seconds / results['SAM'][2]:,.1f}"
             )
             print(f"| {method} | {auc:.2f} ± {error:.2f} | {plus:.2f} | {minus:.2f} | {speed} |", flush=True)
             for axes, curve in zip(panels, curves.T, strict=True):
