@@ -12,6 +12,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from sklearn.decomposition import KernelPCA
 from torch import Tensor
 from torch_geometric.utils import subgraph
 
@@ -93,6 +94,17 @@ def _nodes_to_show(trainer: Trainer, item: int) -> Tensor:
     return shown
 
 
+def _layout(graph: nx.Graph) -> dict[int, np.ndarray]:
+    if len(graph) < 3 or not nx.is_connected(graph):
+        return nx.spring_layout(graph, seed=0)
+    # Starting from classical scaling leaves rings untwisted. The jitter parts nodes that are alike.
+    start = KernelPCA(2, kernel="precomputed", random_state=0).fit_transform(
+        -(nx.floyd_warshall_numpy(graph) ** 2) / 2
+    )
+    start += np.random.default_rng(0).normal(scale=0.05, size=start.shape)
+    return nx.kamada_kawai_layout(graph, pos=dict(enumerate(start)))
+
+
 class _Drawing:
     """One layout, shared by a graph and its views."""
 
@@ -103,10 +115,7 @@ class _Drawing:
         self.colours = torch.from_numpy(self.scale.to_rgba(scores.cpu().numpy())[:, :3])
         self.graph = nx.empty_graph(len(scores))
         self.graph.add_edges_from(self.edges.T.tolist())
-        connected = len(scores) > 1 and nx.is_connected(self.graph)
-        self.positions = (
-            nx.kamada_kawai_layout(self.graph) if connected else nx.spring_layout(self.graph, seed=0)
-        )
+        self.positions = _layout(self.graph)
 
     def draw(self, axes: Axes, title: str, kept_edges: Tensor, kept_features: Tensor) -> None:
         size = min(260, 7000 / len(self.graph))
