@@ -6,12 +6,8 @@ from typing import Any
 
 Values = dict[str, Any]
 
-# What an objective needs in place of SimCLR's settings, at node level and at graph level.
-OBJECTIVE_DEFAULTS: dict[str, tuple[Values, Values]] = {
-    "jse": (dict(activation="prelu"), dict()),
-    "cca-ssg": (dict(regularization=1e-3), dict(regularization=1e-3)),
-    "lagraph": (dict(regularization=0.1), dict(regularization=0.1)),
-}
+# What an objective needs in place of SimCLR's settings, whatever the data.
+OBJECTIVE_DEFAULTS: dict[str, Values] = {"lagraph": dict(regularization=0.1)}
 
 _LOCAL_GLOBAL = dict(objective="jse", view1="clean", view2="clean")
 METHODS: dict[str, Values] = {

@@ -26,6 +26,7 @@ _AMAZON: Values = dict(
 TUNED: dict[str, Values] = {
     # Chosen by validation accuracy on seeds that the tables do not use.
     "Cora": dict(epochs=200, activation="prelu"),
+    **{f"Cora {objective}": dict(epochs=100) for objective in ("jse", "bgrl", "cca-ssg", "lagraph")},
     "Cora gat": dict(heads=4, activation="elu", head_width=64, epochs=100),
     "CiteSeer": dict(epochs=50, temperature=0.9, weight_decay=1e-3, edge_drop=0.5, feature_drop=0.6),
     "CiteSeer gat": dict(widths=(512,)),
@@ -51,7 +52,7 @@ def tuned_settings(dataset: str, encoder: str | None = None, objective: str = "s
     """What `engage train` uses for one of the paper's data sets, as keywords for `Trainer`."""
     name = match_name("tuned data set", canonical_name(dataset), (key for key in TUNED if " " not in key))
     values = _level_defaults(name in NODE_LEVEL, encoder) | TUNED[name] | {"objective": objective.lower()}
-    values |= _objective_defaults(name in NODE_LEVEL, values["objective"])
+    values |= OBJECTIVE_DEFAULTS.get(values["objective"], {})
     for part in (values["encoder"], values["objective"]):
         values |= TUNED.get(f"{name} {part}", {})
     return values
@@ -63,17 +64,12 @@ def default_settings(data: Data, chosen: Mapping[str, Any], dataset: str | None 
         return tuned_settings(dataset, chosen.get("encoder"), chosen.get("objective", "simclr"))
     node_level = not isinstance(data, Batch)
     values = _level_defaults(node_level, chosen.get("encoder"))
-    values |= _objective_defaults(node_level, chosen.get("objective", "simclr"))
+    values |= OBJECTIVE_DEFAULTS.get(chosen.get("objective", "simclr"), {})
     if node_level and data.num_nodes > LARGE_GRAPH and chosen.get("fanout", True):
         values |= LARGE_GRAPH_DEFAULTS
     if data.x is None:
         values["max_degree"] = GRAPH_DEFAULTS["max_degree"]
     return values
-
-
-def _objective_defaults(node_level: bool, objective: str) -> Values:
-    for_nodes, for_graphs = OBJECTIVE_DEFAULTS.get(objective, ({}, {}))
-    return for_nodes if node_level else for_graphs
 
 
 def _level_defaults(node_level: bool, encoder: str | None) -> Values:

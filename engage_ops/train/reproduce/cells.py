@@ -19,7 +19,7 @@ from ..tuned import tuned_settings
 
 class Cell(NamedTuple):
     dataset: str
-    encoder: str | None
+    encoder: str
     objective: str
     guide: str
     untrained: bool = False

@@ -11,10 +11,11 @@ from torch_geometric.data import Data
 
 from ..datasets import NODE_LEVEL, load_dataset
 from ..inputs import collate
-from ..methods import GUIDED_VIEWS, METHODS, method_settings
+from ..methods import GUIDED_VIEWS, method_settings
 from ..trainer import Trainer
+from ..tuned import tuned_settings
 from .cells import Cell
-from .tables import accuracies, markdown, mean_and_spread
+from .tables import accuracies, cell_for, markdown, mean_and_spread
 
 COLUMNS = ("own views", "guided", "untrained")
 
@@ -26,9 +27,11 @@ def method_cells(dataset: str, chosen: Iterable[str]) -> dict[str, dict[str, Cel
         if method in ("DGI", "InfoGraph"):
             method = "DGI" if dataset in NODE_LEVEL else "InfoGraph"
         own = method_settings(method)
-        cell = Cell(dataset, own.get("encoder"), own["objective"], own["guide"], method=method)
-        rows[method] = {"own views": cell, "untrained": cell._replace(untrained=True)}
-        if own["view1"] in GUIDED_VIEWS or METHODS[method].get("guide"):
+        encoder = tuned_settings(dataset, own.get("encoder"))["encoder"]
+        # GRACE and the untrained encoders are cells of the paper's tables too, and share their files.
+        cell = Cell(dataset, encoder, own["objective"], own["guide"], method=None if method == "GRACE" else method)
+        rows[method] = {"own views": cell, "untrained": cell_for(dataset, encoder, "simclr", "untrained")}
+        if own["view1"] in GUIDED_VIEWS or own["guide"] != "random":
             rows[method]["guided"] = cell._replace(guide="sam")
     return rows
 
