@@ -15,7 +15,7 @@ from ..methods import GUIDED_VIEWS, method_settings
 from ..trainer import Trainer
 from ..tuned import tuned_settings
 from .cells import Cell
-from .tables import accuracies, cell_for, markdown, mean_and_spread
+from .tables import cell_for, markdown, mean_and_spread
 
 COLUMNS = ("own views", "guided", "untrained")
 
@@ -29,7 +29,9 @@ def method_cells(dataset: str, chosen: Iterable[str]) -> dict[str, dict[str, Cel
         own = method_settings(method)
         encoder = tuned_settings(dataset, own.get("encoder"))["encoder"]
         # GRACE and the untrained encoders are cells of the paper's tables too, and share their files.
-        cell = Cell(dataset, encoder, own["objective"], own["guide"], method=None if method == "GRACE" else method)
+        cell = Cell(
+            dataset, encoder, own["objective"], own["guide"], method=None if method == "GRACE" else method
+        )
         rows[method] = {"own views": cell, "untrained": cell_for(dataset, encoder, "simclr", "untrained")}
         if own["view1"] in GUIDED_VIEWS or own["guide"] != "random":
             rows[method]["guided"] = cell._replace(guide="sam")
@@ -43,7 +45,7 @@ def format_methods(
     for dataset in datasets:
         data = collate(load_dataset(dataset, root))
         for method, cells in method_cells(dataset, chosen).items():
-            figures = [mean_and_spread(accuracies(cells[c], folder)) if c in cells else "" for c in COLUMNS]
+            figures = [mean_and_spread(cells[c].accuracies(folder)) if c in cells else "" for c in COLUMNS]
             times = [f"{1e3 * _epoch_seconds(cells[c], data, device):.0f}" for c in COLUMNS[:2] if c in cells]
             rows.append([dataset, method, *figures, " / ".join(times)])
     return markdown(rows) + "\n"
