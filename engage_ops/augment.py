@@ -124,8 +124,10 @@ def _edge_level_keys(data: Any) -> list[str]:
     slices = getattr(data, "_slice_dict", {})
 
     def follows_edges(key: str) -> bool:
-        if key in ("edge_index", "x", "ptr", "batch") or "edge_label" in key or not data.is_edge_attr(key):
+        if key in ("edge_index", "x", "ptr", "batch") or not data.is_edge_attr(key):
             return False
+        if "edge_label" in key and f"{key.removesuffix('_index')}_index" in data:
+            return False  # labels for link prediction, which have edges of their own
         if key in slices and not slices[key].equal(slices["edge_index"]):
             return False
         return "edge" in key or data.num_edges != getattr(data, "num_graphs", 1)

@@ -85,6 +85,10 @@ def test_other_kinds_of_attribute():
     assert view.edge_label is data.edge_label
     assert view.edge_label_index is data.edge_label_index
 
+    del data.edge_label_index  # now the labels are those of the graph's own edges
+    view, _ = GuidedAugment()(data, torch.randn(10, 2))
+    assert len(view.edge_label) == view.num_edges < 30
+
 
 def test_without_features_and_with_one_number_per_node():
     data = Data(edge_index=random_edges(8, 30), num_nodes=9)
