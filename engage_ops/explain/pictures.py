@@ -12,7 +12,6 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
-from sklearn.decomposition import KernelPCA
 from torch import Tensor
 from torch_geometric.utils import subgraph
 
@@ -98,9 +97,9 @@ def _layout(graph: nx.Graph) -> dict[int, np.ndarray]:
     if len(graph) < 3 or not nx.is_connected(graph):
         return nx.spring_layout(graph, seed=0)
     # Starting from classical scaling leaves rings untwisted. The jitter parts nodes that are alike.
-    start = KernelPCA(2, kernel="precomputed", random_state=0).fit_transform(
-        -(nx.floyd_warshall_numpy(graph) ** 2) / 2
-    )
+    centring = np.eye(len(graph)) - 1 / len(graph)
+    values, vectors = np.linalg.eigh(centring @ nx.floyd_warshall_numpy(graph) ** 2 @ centring / -2)
+    start = vectors[:, -2:] * np.abs(values[-2:]) ** 0.5
     start += np.random.default_rng(0).normal(scale=0.05, size=start.shape)
     return nx.kamada_kawai_layout(graph, pos=dict(enumerate(start)))
 
