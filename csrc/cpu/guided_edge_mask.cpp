@@ -36,6 +36,17 @@ bool load_ends(const Augment& job, int row, int64_t first, int count, uint32_t* 
                         : load_ends<int32_t>(edges, row, first, count, job.nodes, ends);
 }
 
+// Drawing is all arithmetic, so the next batch's ends can come from memory meanwhile.
+ENGAGE_INLINE void prefetch_ends(const Indices& edges, int64_t first) {
+  const int64_t bytes = edges.is_int64 ? 8 : 4;
+  for (int64_t column = first; column < first + Words::kCount; column += 8) {
+    const char* source = static_cast<const char*>(edges.data) +
+                         lesser(column, edges.columns - 1) * edges.column_stride * bytes;
+    __builtin_prefetch(source, 0, 2);
+    __builtin_prefetch(source + edges.row_stride * bytes, 0, 2);
+  }
+}
+
 // Turns the ends of each edge into its counter, in place, and draws from it.
 void draw_bits(const Augment& job, int64_t first, int count, uint32_t* low, uint32_t* high, uint32_t* bits) {
   const int whole = int(ceil_div(count, Words::kCount)) * Words::kCount;
@@ -51,7 +62,9 @@ void draw_bits(const Augment& job, int64_t first, int count, uint32_t* low, uint
   }
   const Draws kind = job.edges.undirected ? Draws::kNodePairs : Draws::kEdgeColumns;
   const uint64_t seed = *job.seed;
+  const Indices edges = job.edges.edge_index;
   for (int i = 0; i < whole; i += Words::kCount) {
+    if constexpr (Words::kCount > 1) prefetch_ends(edges, first + kBatch + i);
     draw_words(seed, kind, Words(low + i), Words(high + i)).word[0].store_to(bits + i);
   }
 }
