@@ -63,8 +63,18 @@ def backend(request, monkeypatch, set_backend_flag):
 @pytest.fixture
 def small_tiles(backend, monkeypatch):
     """A backend on which a hundred rows already span tiles of every kind."""
+    small = {"rows": 32, "columns": 64, "whole": 0, "kept": 96, "direct_work": 0}
     for key, plan in tiling.PLANS.items():
-        monkeypatch.setitem(tiling.PLANS, key, dataclasses.replace(plan, rows=32, columns=64, whole=0))
+        monkeypatch.setitem(tiling.PLANS, key, dataclasses.replace(plan, **small))
+    return backend
+
+
+@pytest.fixture(params=["direct", "tiled"])
+def knn_route(request, backend, monkeypatch):
+    """A backend on which knn takes the one route or the other, at any size."""
+    for key, plan in tiling.PLANS.items():
+        limit = 2**62 if request.param == "direct" else 0
+        monkeypatch.setitem(tiling.PLANS, key, dataclasses.replace(plan, direct_work=limit))
     return backend
 
 

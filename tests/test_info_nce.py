@@ -35,7 +35,7 @@ def two_views(rows, width, noise, device):
 @given(
     rows=st.sampled_from([1, 2, 7, 16, 53]),
     width=st.sampled_from([2, 8, 37]),
-    temperature=st.sampled_from([0.01, 0.1, 0.5, 5.0]),
+    temperature=st.sampled_from([0.01, 0.1, 0.5, 5.0, 1e35]),
     dtype=st.sampled_from([torch.float32, torch.float64]),
     layout=layouts,
 )
@@ -92,6 +92,12 @@ def test_a_zero_row_at_low_temperature(small_tiles, dtype):
 def test_gradcheck(device):
     z1, z2 = (z.double().requires_grad_() for z in two_views(19, 3, 1, device))
     assert torch.autograd.gradcheck(lambda a, b: engage_ops.info_nce(a, b, 0.2), (z1, z2))
+
+
+def test_backward_twice_gives_the_same_gradient(device):
+    z1, z2 = two_views(20, 4, 1, device)
+    loss = engage_ops.info_nce(z1.requires_grad_(), z2)
+    assert_same(torch.autograd.grad(loss, z1, retain_graph=True), torch.autograd.grad(loss, z1))
 
 
 def test_autocast_and_loss_scaling_change_nothing(device):

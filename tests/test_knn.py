@@ -54,8 +54,19 @@ def test_hard_embeddings_on_small_tiles(small_tiles, kind):
     assert_exact(EMBEDDINGS[kind](135, 9).to(small_tiles), 2)
 
 
-def test_one_tile_wider_than_a_warp(backend):
-    assert_exact(torch.randn(150, 20, device=backend), 1)
+@pytest.mark.parametrize("kind", EMBEDDINGS)
+@pytest.mark.parametrize(("rows", "width", "k"), [(2, 1, 1), (5, 0, 2), (45, 37, 4), (40, 3, 20)])
+def test_few_rows(backend, kind, rows, width, k):
+    assert_exact(laid_out(EMBEDDINGS[kind](rows, width).to(backend), "strided"), k)
+
+
+@pytest.mark.parametrize("count", [12, 40])
+def test_as_many_far_clusters_as_anchors_and_more(device, count):
+    assert_exact(clusters(2500, 24, count, 1e3, 1e-2).to(device), 4)
+
+
+def test_one_tile_wider_than_a_warp(knn_route):
+    assert_exact(torch.randn(150, 20, device=knn_route), 1)
 
 
 @pytest.mark.parametrize("kind", EMBEDDINGS)
@@ -72,8 +83,8 @@ def test_many_tiles(device):
 
 
 @pytest.mark.parametrize("scale", [1e-30, 1e-17, 1e16, 1e30])
-def test_extreme_scales(backend, scale):
-    z = torch.randn(20, 5, device=backend)
+def test_extreme_scales(knn_route, scale):
+    z = torch.randn(20, 5, device=knn_route)
     assert_exact(z * scale, 2)
     assert_exact(torch.cat([z, z[:3] * scale]), 2)
 
@@ -82,14 +93,23 @@ def test_every_other_row(device):
     assert_exact(torch.randn(300, 4, device=device), 299)
 
 
-def test_eight_identical_rows(backend):
-    found = engage_ops.knn(torch.ones(8, 3, device=backend), 3)
+def test_eight_identical_rows(knn_route):
+    found = engage_ops.knn(torch.ones(8, 3, device=knn_route), 3)
     assert found.tolist() == [[1, 2, 3], [0, 2, 3], [0, 1, 3]] + [[0, 1, 2]] * 5
 
 
-def test_fewer_rows_than_k(backend):
-    z = torch.tensor([[0.0], [1], [3]], device=backend)
+def test_fewer_rows_than_k(knn_route):
+    z = torch.tensor([[0.0], [1], [3]], device=knn_route)
     assert engage_ops.knn(z, 5).tolist() == [[1, 2], [0, 2], [1, 0]]
+
+
+@pytest.mark.parametrize("row", [0, 77, 599])
+@pytest.mark.parametrize("value", [torch.nan, torch.inf])
+def test_a_bad_row_among_many_is_named(row, value):
+    z = torch.randn(600, 8)
+    z[row] = value
+    with pytest.raises(RuntimeError, match=rf"z must be finite.*z\[{row}, 0\]"):
+        engage_ops.knn(z, 4)
 
 
 def test_global_settings_do_not_matter(device, set_backend_flag):

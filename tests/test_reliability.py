@@ -22,8 +22,8 @@ BAD_FLOATS = [torch.nan, INF, -INF, -1.0, 1.5, 3e38, 1e-44]
 
 @settings(max_examples=150)
 @given(data=st.data())
-def test_damaged_input_is_refused_or_right(backend, data):
-    if backend == "cuda":
+def test_damaged_input_is_refused_or_right(knn_route, data):
+    if knn_route == "cuda":
         pytest.skip("a device-side assertion ends the process; see test_errors.py")
     torch.manual_seed(0)
     name = data.draw(st.sampled_from(sorted(set(reference.__all__) - {"rescale"})))

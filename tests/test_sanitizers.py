@@ -7,7 +7,7 @@ import sys
 import pytest
 from native_build import ROOT
 
-VALID = "matches_reference or huge_graph or identical_rows or wider_than or many_nodes"
+VALID = "matches_reference or huge_graph or identical_rows or wider_than or many_nodes or (few_rows and grid)"
 
 
 @pytest.mark.parametrize(

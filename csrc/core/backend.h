@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/augment.h"
+#include "core/fixed_product.h"
 #include "core/info_nce_pairs.h"
 #include "core/knn.h"
 #include "core/select_edges.h"
@@ -23,9 +24,11 @@ void augment(const Augment& job, Queue queue);
 KeptCounts count_edges(const SelectEdges& job, Queue queue);  // waits for the device
 void select_edges(const SelectEdges& job, Queue queue);
 
+void fixed_product(const FixedProduct& job);  // x86 only
+
+void knn_direct(const Search& job, Queue queue);
 void knn_setup(const KnnSetup& job, Queue queue);
 void knn_tile(const KnnTile& job, Queue queue);
-void fixed_product(const FixedProduct& job);  // x86 only
 
 void info_nce_pairs(const InfoNcePairs& job, Queue queue);
 void info_nce_sums(const InfoNceTile& job, Queue queue);

@@ -10,13 +10,13 @@ namespace engage {
 struct InfoNceTile {
   Tile tile;
   Real type;      // of cosines and per_row: float32 or float64
-  void* cosines;  // [tile.rows, tile.columns]; may be overwritten
+  void* cosines;  // [tile.rows, tile.columns]; pairs that do not count may be overwritten
   int64_t points;
   double inverse_temperature;
-  // Forward: the log of each point's sum over negatives so far, to update.
-  // Backward: what to subtract from each point's logits, to read.
+  // Sums: the log of each point's sum over negatives so far, to update.
+  // Weights: what to subtract from each point's logits, to read.
   void* per_row;
-  // Backward: exp(logit - per_row[i]) + exp(logit - per_row[j]) for each negative pair, else 0.
+  // Weights: exp(logit - per_row[i]) + exp(logit - per_row[j]) for each negative pair, else 0.
   Real weight_type;
   void* weights;  // may be `cosines`
 };

@@ -33,9 +33,7 @@ struct InfoNcePairs {
   void* values;   // [padded, value_width], of value_type
   void* offsets;  // [padded]
 
-  // kGradient
-  const void* upstream;  // a scalar
-  void* gradient;        // [2, pairs, width]
+  void* gradient;  // kGradient: [2, pairs, width]
 };
 
 template <class T>
@@ -124,8 +122,8 @@ ENGAGE_INLINE void gradient_of_point(Team team, const InfoNcePairs& job, int64_t
   team.sync();
   const T along = T(team.dot(gradient, own, width));
   team.sync();
-  const double scale = exp(double(arrays.log_scale())) * *static_cast<const T*>(job.upstream) *
-                       arrays.inverse_length(point) * job.inverse_temperature / (2 * kLift * job.pairs);
+  const double scale = exp(double(arrays.log_scale())) * arrays.inverse_length(point) *
+                       job.inverse_temperature / (2 * kLift * job.pairs);
   for (int64_t c = team.lane(); c < width; c += team.kSize)
     gradient[c] = T((gradient[c] - along * own[c]) * scale);
 }

@@ -13,11 +13,13 @@
 #pragma once
 
 #include "core/arrays.h"
+#include "core/fixed_product.h"
 #include "core/tile.h"
 
 namespace engage {
 
 constexpr int kAnchors = 16;
+constexpr int kSamplesPerAnchor = 4, kSamples = kAnchors * kSamplesPerAnchor;
 
 // What a search keeps from tile to tile. Bounds are held for `padded` rows.
 struct Search {
@@ -37,9 +39,8 @@ struct Search {
   ENGAGE_INLINE int32_t* anchors() const { return reinterpret_cast<int32_t*>(lengths() + padded); }
 };
 
-// Float16 is for CUDA; fixed point, in steps of 1 / kFixedOne, for x86.
+// Float16 is for CUDA, and fixed point for x86.
 enum class OperandType { kFloat32, kFloat16, kFixed16 };
-constexpr float kFixedOne = 32767;
 
 template <class Operand>
 ENGAGE_INLINE Operand as_operand(float value) {
@@ -57,6 +58,10 @@ struct KnnSetup {
   void* operand;             // [padded, operand_width]: residuals of length 1, zero padded
   double* anchor_distances;  // scratch, [rows, kAnchors]
 
+  // Scratch that chooses the anchors among a few sampled rows.
+  float* log_gaps;        // [kSamples + 1, kSamples]: between samples, then to each one's nearest anchor
+  uint32_t* anchor_rows;  // [kAnchors]
+
   // Scratch that finds identical rows. `owners` and `earliest` start zeroed.
   int64_t slots;       // a power of two above the number of rows
   uint32_t* owners;    // [slots]: hash table of row + 1
@@ -65,18 +70,15 @@ struct KnnSetup {
 
   ENGAGE_INLINE int anchor_count() const { return int(lesser<int64_t>(kAnchors, 1 + search.z.count / 128)); }
 
-  // One from each equal share of the rows, at an irregular offset so that no period hides a cluster.
-  ENGAGE_INLINE int64_t anchor_row(int anchor) const {
-    const uint32_t share = uint32_t(search.z.count) / anchor_count();
-    return anchor * share + (anchor * 0x9E3779B9u >> 4) % share;
+  ENGAGE_INLINE int sample_count() const {
+    return int(lesser<int64_t>(kSamplesPerAnchor * anchor_count(), search.z.count));
   }
-};
 
-// out = a b^T for contiguous fixed-point matrices whose rows come in whole groups.
-struct FixedProduct {
-  const int16_t *a, *b;
-  int64_t a_rows, b_rows, width;
-  float* out;
+  // One from each equal share of the rows, at an irregular offset so that no period hides a cluster.
+  ENGAGE_INLINE uint32_t sample_row(int sample) const {
+    const uint32_t share = uint32_t(search.z.count) / sample_count();
+    return sample * share + (sample * 0x9E3779B9u >> 4) % share;
+  }
 };
 
 struct KnnTile {
@@ -87,6 +89,17 @@ struct KnnTile {
   // Scratch: each line's least bound in each group of kGroup candidates.
   float* row_minima;     // [tile.rows, tile.columns / kGroup]
   float* column_minima;  // [tile.columns, tile.rows / kGroup]
+};
+
+struct Ranked {
+  float value;
+  uint32_t where;
+
+  struct Least {
+    ENGAGE_INLINE Ranked operator()(Ranked a, Ranked b) const {
+      return a.value < b.value || (a.value == b.value && a.where < b.where) ? a : b;
+    }
+  };
 };
 
 // For floats and for vectors of them. A bound is recomputed to find the entry that gave a minimum,
@@ -137,7 +150,49 @@ ENGAGE_INLINE void file_with_copies(Team team, const KnnSetup& setup, int64_t ro
 // zero; above it a row is a candidate for everyone. Both stay exact.
 constexpr double kTinyDistance = 1e-36, kHugeDistance = 1e30;
 
-// First step, for each padded row: its anchor and its operand. False if the row is not finite.
+ENGAGE_INLINE bool is_finite_distance(double squared) { return squared < 1e76; }
+
+// For each of the sample_count()^2 pairs.
+template <class T, class Team>
+ENGAGE_INLINE void measure_samples(Team team, const KnnSetup& setup, int pair) {
+  const Rows& z = setup.search.z;
+  const int a = pair / setup.sample_count(), b = pair % setup.sample_count();
+  if (a > b) return;
+  const double distance =
+      team.squared_distance(z.row<T>(setup.sample_row(a)), z.row<T>(setup.sample_row(b)), z.width);
+  if (team.lane() != 0) return;
+  setup.log_gaps[a * kSamples + b] = setup.log_gaps[b * kSamples + a] =
+      log2f(float(lesser(distance, kHugeDistance)));
+}
+
+// Each anchor in turn is the sample that shortens the others' residuals by the largest product of
+// factors, so every tight cluster gets one before any gets a second. Only speed depends on the choice.
+template <class Team>
+ENGAGE_INLINE void choose_anchors(Team team, const KnnSetup& setup) {
+  const int samples = setup.sample_count();
+  float* nearest = setup.log_gaps + kSamples * kSamples;
+  for (int s = team.lane(); s < samples; s += team.kSize) nearest[s] = 128;  // above every gap
+  for (int anchor = 0; anchor < setup.anchor_count(); ++anchor) {
+    team.sync();
+    Ranked best{kInfinity, 0};
+    for (int s = team.lane(); s < samples; s += team.kSize) {
+      float gain = nearest[s] / 4;  // a lone sample may stand for a small cluster
+      for (int other = 0; other < samples; ++other) {
+        const float gap = setup.log_gaps[other * kSamples + s];
+        gain += gap > -kInfinity ? greater(nearest[other] - gap, 0.f) : 0.f;  // copies need no anchor
+      }
+      if (-gain < best.value) best = {-gain, uint32_t(s)};
+    }
+    best = team.reduce(best, Ranked::Least{});
+    team.sync();
+    if (team.lane() == 0) setup.anchor_rows[anchor] = setup.sample_row(best.where);
+    for (int s = team.lane(); s < samples; s += team.kSize) {
+      nearest[s] = lesser(nearest[s], setup.log_gaps[best.where * kSamples + s]);
+    }
+  }
+}
+
+// Then, for each padded row: its anchor and its operand. False if the row is not finite.
 template <class T, class Operand, class Team>
 ENGAGE_INLINE bool measure_row(Team team, const KnnSetup& setup, int64_t row) {
   const Search& search = setup.search;
@@ -146,8 +201,8 @@ ENGAGE_INLINE bool measure_row(Team team, const KnnSetup& setup, int64_t row) {
   int anchor = 0;
   if (row < z.count) {
     for (int a = 0; a < setup.anchor_count(); ++a) {
-      const double distance = team.squared_distance(z.row<T>(row), z.row<T>(setup.anchor_row(a)), z.width);
-      if (!(distance < 1e76)) return false;
+      const double distance = team.squared_distance(z.row<T>(row), z.row<T>(setup.anchor_rows[a]), z.width);
+      if (!is_finite_distance(distance)) return false;
       if (team.lane() == 0) setup.anchor_distances[row * kAnchors + a] = distance;
       if (a == 0 || distance < nearest) nearest = distance, anchor = a;
     }
@@ -157,7 +212,7 @@ ENGAGE_INLINE bool measure_row(Team team, const KnnSetup& setup, int64_t row) {
   Operand* operand = static_cast<Operand*>(setup.operand) + row * setup.operand_width;
   const int64_t filled = has_residual ? z.width : 0;
   if (has_residual) {
-    const T *own = z.row<T>(row), *origin = z.row<T>(setup.anchor_row(anchor));
+    const T *own = z.row<T>(row), *origin = z.row<T>(setup.anchor_rows[anchor]);
     const T scale = T(1 / sqrt(nearest));
     for (int64_t c = team.lane(); c < filled; c += team.kSize) {
       operand[c] = as_operand<Operand>(float((own[c] - origin[c]) * scale));
@@ -173,7 +228,7 @@ ENGAGE_INLINE bool measure_row(Team team, const KnnSetup& setup, int64_t row) {
   return true;
 }
 
-// Second step, for each padded row: its terms and its empty list. A row with k + 1 earlier copies
+// Last, for each padded row: its terms and its empty list. A row with k + 1 earlier copies
 // is nobody's neighbour and knows its own, so it leaves the search as the padding does. That keeps
 // thousands of duplicates from tying with each other.
 template <class Team>
@@ -192,7 +247,7 @@ ENGAGE_INLINE void enter_row(Team team, const KnnSetup& setup, int64_t row) {
   for (int a = team.lane(); a < kAnchors; a += team.kSize) {
     float term = kInfinity;
     if (takes_part && a < setup.anchor_count()) {
-      const int64_t own_anchor = setup.anchor_row(search.anchors()[row]);
+      const int64_t own_anchor = setup.anchor_rows[search.anchors()[row]];
       const double distance = setup.anchor_distances[row * kAnchors + a];
       const double half_gap = setup.anchor_distances[own_anchor * kAnchors + a] / 2;
       // Covers float32 rounding here and in lower_bound, and a residual that was taken as zero.
@@ -219,6 +274,24 @@ ENGAGE_INLINE void insert_neighbor(const Search& search, int64_t row, int64_t ot
   neighbors[place] = other;
 }
 
+// For so few rows that measuring them costs less than setting up the bounds. `may_win(other)` can rule
+// rows out. False if a row is not finite.
+template <class T, class Team, class Filter>
+ENGAGE_INLINE bool search_directly(Team team, const Search& search, int64_t row, Filter may_win) {
+  const Rows& z = search.z;
+  for (int64_t place = 0; team.lane() == 0 && place < search.k; ++place) {
+    search.distances[row * search.k + place] = kInfinity;
+    search.neighbors[row * search.k + place] = 0;
+  }
+  for (int64_t other = 0; other < z.count; ++other) {
+    if (other == row || !may_win(other)) continue;
+    const double distance = team.squared_distance(z.row<T>(row), z.row<T>(other), z.width);
+    if (!is_finite_distance(distance)) return false;
+    if (team.lane() == 0) insert_neighbor(search, row, other, distance);
+  }
+  return true;
+}
+
 // Brings one point's list up to date with its line of the tile. Uses up the line's minima.
 template <class T, class Team>
 ENGAGE_INLINE void refine_line(Team team, const KnnTile& job, int64_t line) {
@@ -237,32 +310,29 @@ ENGAGE_INLINE void refine_line(Team team, const KnnTile& job, int64_t line) {
   const float* other_terms = search.terms_to_anchor(search.anchors()[point]);
   const float length = search.lengths()[point];
 
-  struct Bound {
-    float value;
-    uint32_t where;
-  };
   while (true) {
-    Bound best{kInfinity, 0};  // where: the group
+    Ranked best{kInfinity, 0};  // where: the group
     for (int group = team.lane(); group < groups; group += team.kSize) {
       if (minima[group] < best.value) best = {minima[group], uint32_t(group)};
     }
-    best = team.reduce(best, [](Bound a, Bound b) {
-      return a.value < b.value || (a.value == b.value && a.where < b.where) ? a : b;
-    });
+    best = team.reduce(best, Ranked::Least{});
     if (best.value == kInfinity || best.value > search.distances[(point + 1) * search.k - 1]) return;
 
     const int64_t first = int64_t(best.where) * kGroup;
-    Bound next{kInfinity, 0};  // where: one bit for each candidate whose turn it is
+    // No distance rules out a bound below zero, so those need not wait for a turn each. A tight cluster
+    // far from every anchor has no others.
+    const float limit = greater(best.value, 0.f);
+    Ranked next{kInfinity, 0};  // where: one bit for each candidate whose turn it is
     for (int entry = team.lane(); entry < kGroup; entry += team.kSize) {
       const int64_t other = first_other + first + entry;
       const float bound = lower_bound(own_terms[search.anchors()[other]] + other_terms[other],
                                       length * search.lengths()[other],
                                       cosines[(first + entry) * cosine_stride], job.cosine_error);
-      next.where |= uint32_t(bound == best.value) << entry;
-      next.value = lesser(next.value, bound > best.value ? bound : kInfinity);
+      next.where |= uint32_t((bound >= best.value) & (bound <= limit)) << entry;
+      next.value = lesser(next.value, bound > limit ? bound : kInfinity);
     }
-    next = team.reduce(next,
-                       [](Bound a, Bound b) { return Bound{lesser(a.value, b.value), a.where | b.where}; });
+    next = team.reduce(
+        next, [](Ranked a, Ranked b) { return Ranked{lesser(a.value, b.value), a.where | b.where}; });
     team.sync();
     if (team.lane() == 0) minima[best.where] = next.value;
     for (uint32_t turn = next.where; turn != 0; turn &= turn - 1) {

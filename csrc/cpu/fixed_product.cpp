@@ -27,7 +27,9 @@ ENGAGE_INLINE void multiply_block(const FixedProduct& job, int64_t row, int64_t 
   using Operand = Vector<long long>;
   Pairs sums[kRows][kVectors] = {};
   const int16_t* a = job.a + row * job.width;
-  for (int64_t pair = 0, width = job.width; pair < width / 2; ++pair) {
+  const int64_t width = job.width;
+#pragma GCC unroll 4
+  for (int64_t pair = 0; pair < width / 2; ++pair) {
     ENGAGE_UNROLL
     for (int r = 0; r < kRows; ++r) {
       const auto own = Operand(splat(pair_at(a + r * width, pair)));

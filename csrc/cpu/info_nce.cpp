@@ -33,56 +33,61 @@ ENGAGE_INLINE Vector<T> exponential(Vector<T> x) {
   return x < kNegligible ? Vector<T>{} : series * Vector<T>(Bits(shifted) << kFractionBits);
 }
 
-// Turns one row's cosines into logits, in place.
+// From cosines to logits. Real logits are 0 at any scale this small, and an excluded one must not be.
 template <class T>
-T* row_logits(const InfoNceTile& job, int64_t row) {
+T logit_scale(const InfoNceTile& job) {
+  return T(greater(job.inverse_temperature, 1e-20));
+}
+
+// One row's cosines, after those of the pairs that do not count were overwritten.
+template <class T>
+T* negatives_of_row(const InfoNceTile& job, int64_t row) {
   const Tile& tile = job.tile;
-  T* logits = static_cast<T*>(job.cosines) + row * tile.columns;
-  const T scale = T(job.inverse_temperature);
-  for (int64_t c = 0, columns = tile.columns; c < columns; ++c) logits[c] *= scale;
+  T* cosines = static_cast<T*>(job.cosines) + row * tile.columns;
   const int64_t point = tile.row_begin + row;
   const auto exclude_among = [&](int64_t first, int64_t beyond) {
     beyond = lesser(beyond, tile.column_begin + tile.columns);
     for (int64_t other = greater(first, tile.column_begin); other < beyond; ++other) {
-      if (!is_negative_pair(point, other, job.points)) logits[other - tile.column_begin] = kExcluded;
+      if (!is_negative_pair(point, other, job.points)) cosines[other - tile.column_begin] = kExcluded;
     }
   };
   exclude_among(point - 1, point + 2);
   exclude_among(point < job.points ? job.points : 0, INT64_MAX);
-  return logits;
+  return cosines;
 }
 
 template <class T>
 void sum_row(const InfoNceTile& job, int64_t row) {
   const int64_t columns = job.tile.columns;
-  const T* logits = row_logits<T>(job, row);
-  Vector<T> peaks[2] = {load(logits), load(logits)}, sums{};
+  const T *cosines = negatives_of_row<T>(job, row), scale = logit_scale<T>(job);
+  Vector<T> peaks[2] = {load(cosines), load(cosines)}, sums{};
   for (int64_t c = 0; c < columns; c += 2 * kLanes<T>) {
-    for (int v = 0; v < 2; ++v) peaks[v] = greater(peaks[v], load(logits + c + v * kLanes<T>));
+    for (int v = 0; v < 2; ++v) peaks[v] = greater(peaks[v], load(cosines + c + v * kLanes<T>));
   }
   const T peak = most_of(greater(peaks[0], peaks[1]));
-  for (int64_t c = 0; c < columns; c += kLanes<T>) sums += exponential<T>(load(logits + c) - peak);
-  LogSum<T>{peak, sum_of(sums)}.add_to(static_cast<T*>(job.per_row)[job.tile.row_begin + row]);
+  for (int64_t c = 0; c < columns; c += kLanes<T>) sums += exponential<T>((load(cosines + c) - peak) * scale);
+  LogSum<T>{peak * scale, sum_of(sums)}.add_to(static_cast<T*>(job.per_row)[job.tile.row_begin + row]);
 }
 
-// Reads the logits row by row, which keeps the hardware's prefetch going.
+// Reads the cosines row by row, which keeps the hardware's prefetch going.
 template <class T>
 void sum_columns(const InfoNceTile& job, int64_t first, int64_t count) {
   const Tile& tile = job.tile;
   std::vector<T> peak_storage(count, kExcluded), sum_storage(count, 0);
   T *peaks = peak_storage.data(), *sums = sum_storage.data();
+  const T scale = logit_scale<T>(job);
   const auto for_each_vector = [&](auto visit) {
     for (int64_t row = 0; row < tile.rows; ++row) {
-      const T* logits = static_cast<const T*>(job.cosines) + row * tile.columns + first;
-      for (int64_t c = 0; c < count; c += kLanes<T>) visit(c, load(logits + c));
+      const T* cosines = static_cast<const T*>(job.cosines) + row * tile.columns + first;
+      for (int64_t c = 0; c < count; c += kLanes<T>) visit(c, load(cosines + c));
     }
   };
-  for_each_vector([=](int64_t c, Vector<T> logit) { store(peaks + c, greater(load(peaks + c), logit)); });
-  for_each_vector([=](int64_t c, Vector<T> logit) {
-    store(sums + c, load(sums + c) + exponential<T>(logit - load(peaks + c)));
+  for_each_vector([=](int64_t c, Vector<T> cosine) { store(peaks + c, greater(load(peaks + c), cosine)); });
+  for_each_vector([=](int64_t c, Vector<T> cosine) {
+    store(sums + c, load(sums + c) + exponential<T>((cosine - load(peaks + c)) * scale));
   });
   T* totals = static_cast<T*>(job.per_row) + tile.column_begin + first;
-  for (int64_t c = 0; c < count; ++c) LogSum<T>{peaks[c], sums[c]}.add_to(totals[c]);
+  for (int64_t c = 0; c < count; ++c) LogSum<T>{peaks[c] * scale, sums[c]}.add_to(totals[c]);
 }
 
 template <class T>
@@ -104,11 +109,11 @@ void weigh_tile(const InfoNceTile& job) {
   parallel(tile.rows, 3 * tile.columns, [&](int64_t begin, int64_t end) {
     const T* other_offsets = offsets + tile.column_begin;
     for (int64_t row = begin; row < end; ++row) {
-      T* logits = row_logits<T>(job, row);
-      const T offset = offsets[tile.row_begin + row];
+      T* cosines = negatives_of_row<T>(job, row);
+      const T offset = offsets[tile.row_begin + row], scale = logit_scale<T>(job);
       for (int64_t c = 0, columns = tile.columns; c < columns; c += kLanes<T>) {
-        const Vector<T> logit = load(logits + c);
-        store(logits + c, exponential<T>(logit - offset) + exponential<T>(logit - load(other_offsets + c)));
+        const Vector<T> logit = load(cosines + c) * scale;
+        store(cosines + c, exponential<T>(logit - offset) + exponential<T>(logit - load(other_offsets + c)));
       }
     }
   });

@@ -7,6 +7,23 @@ namespace engage::cuda {
 namespace {
 
 template <class T>
+ENGAGE_KERNEL void search_directly_kernel(const Search job) {
+  if (warp_in_grid() >= job.z.count) return;
+  const bool finite = search_directly<T>(WarpTeam{}, job, warp_in_grid(), [](int64_t) { return true; });
+  ENGAGE_REQUIRE(finite, ENGAGE_BAD_EMBEDDING);
+}
+
+template <class T>
+ENGAGE_KERNEL void measure_samples_kernel(const KnnSetup job) {
+  if (warp_in_grid() < job.sample_count() * job.sample_count())
+    measure_samples<T>(WarpTeam{}, job, int(warp_in_grid()));
+}
+
+ENGAGE_KERNEL void choose_anchors_kernel(const KnnSetup job) {
+  if (warp_in_grid() == 0) choose_anchors(WarpTeam{}, job);
+}
+
+template <class T>
 ENGAGE_KERNEL void measure_rows_kernel(const KnnSetup job) {
   if (warp_in_grid() >= job.search.padded) return;
   const bool finite = measure_row<T, __half>(WarpTeam{}, job, warp_in_grid());
@@ -76,6 +93,8 @@ ENGAGE_KERNEL void refine_lines_kernel(const KnnTile job) {
 
 template <class T>
 void set_up(const KnnSetup& job, backend::Queue queue) {
+  launch_warps(measure_samples_kernel<T>, job.sample_count() * job.sample_count(), job, queue);
+  launch_warps(choose_anchors_kernel, 1, job, queue);
   launch_warps(measure_rows_kernel<T>, job.search.padded, job, queue);
   launch_warps(enter_rows_kernel, job.search.padded, job, queue);
 }
@@ -84,6 +103,13 @@ void set_up(const KnnSetup& job, backend::Queue queue) {
 }  // namespace engage::cuda
 
 namespace engage::backend {
+
+void knn_direct(const Search& job, Queue queue) {
+  using namespace cuda;
+  const auto search =
+      job.z.type == Real::kFloat32 ? search_directly_kernel<float> : search_directly_kernel<double>;
+  launch_warps(search, job.z.count, job, queue);
+}
 
 void knn_setup(const KnnSetup& job, Queue queue) {
   if (job.operand_type != OperandType::kFloat16) throw std::runtime_error("CUDA multiplies in float16");

@@ -60,15 +60,13 @@ std::tuple<Tensor, Tensor, Tensor> info_nce_centre(Tensor unit, Tensor per_point
 }
 
 Tensor info_nce_gradient(Tensor unit, Tensor per_point, Tensor total, Tensor largest_margin, int64_t pairs,
-                         int64_t width, double temperature, Tensor sums, Tensor upstream) {
+                         int64_t width, double temperature, Tensor sums) {
   InfoNcePairs job = describe_pairs(PairStep::kGradient, pairs, width, temperature, unit, per_point);
-  Argument{"upstream", upstream}.dtype("of the loss", {unit.scalar_type()}).beside({"unit", unit});
   const Workspace workspace(unit);
   const Tensor gradient = workspace.empty({2, pairs, width}, unit.scalar_type());
   job.total = total.const_data_ptr();
   job.largest_margin = largest_margin.const_data_ptr();
   job.sums = sums.mutable_data_ptr();
-  job.upstream = upstream.const_data_ptr();
   job.gradient = gradient.mutable_data_ptr();
   backend::info_nce_pairs(job, workspace.queue);
   return gradient;

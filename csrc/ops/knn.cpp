@@ -1,4 +1,4 @@
-// The two steps of knn around the GEMM; engage_ops/ops/knn.py walks the tiles.
+// knn on few rows, and its two steps around the GEMM; engage_ops/ops/knn.py walks the tiles.
 #include <bit>
 
 #include "ops/checks.h"
@@ -20,11 +20,26 @@ Search as_search(Workspace& workspace, const Tensor& z, const Tensor& bounds, co
           writable<float>(bounds), writable<double>(distances), writable<int64_t>(neighbors)};
 }
 
+void check_neighbor_count(const Tensor& z, int64_t k) {
+  STD_TORCH_CHECK(0 < k && k < z.size(0), "k must lie between 1 and rows - 1, got ", k);
+}
+
+Tensor knn_direct(Tensor z, int64_t k) {
+  check_points(z);
+  check_neighbor_count(z, k);
+  Workspace workspace(z);
+  const Tensor neighbors = workspace.empty({z.size(0), k}, ScalarType::Long);
+  backend::knn_direct({workspace.rows(z), k, padded_rows(z.size(0)), nullptr,
+                       workspace.scratch<double>(z.size(0) * k), writable<int64_t>(neighbors)},
+                      workspace.queue);
+  return neighbors;
+}
+
 // Returns the GEMM's operand and the search's state: bounds, distances and neighbours.
 std::tuple<Tensor, Tensor, Tensor, Tensor> knn_setup(Tensor z, int64_t k, ScalarType operand_type) {
   check_points(z);
+  check_neighbor_count(z, k);
   const int64_t rows = z.size(0), padded = padded_rows(z.size(0));
-  STD_TORCH_CHECK(0 < k && k < rows, "k must lie between 1 and rows - 1, got ", k);
   Workspace workspace(z);
   const int64_t operand_width = padded_width(z.size(1));
   const Tensor operand = workspace.empty({padded, operand_width}, operand_type);
@@ -42,6 +57,8 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> knn_setup(Tensor z, int64_t k, Scalar
   job.operand_width = operand_width;
   job.operand = operand.mutable_data_ptr();
   job.anchor_distances = workspace.scratch<double>(rows * kAnchors);
+  job.log_gaps = workspace.scratch<float>((kSamples + 1) * kSamples);
+  job.anchor_rows = workspace.scratch<uint32_t>(kAnchors);
   job.slots = int64_t(std::bit_ceil(uint64_t(4 * rows)));
   job.owners = workspace.zeroed_scratch<uint32_t>(job.slots + rows * (k + 2));
   job.owner_of = job.owners + job.slots;
@@ -67,22 +84,10 @@ void knn_tile(Tensor z, Tensor cosines, int64_t row_begin, int64_t column_begin,
   backend::knn_tile(job, workspace.queue);
 }
 
-void fixed_product(Tensor a, Tensor b, Tensor out) {
-  Argument{"a", a}.shape("[rows, width]", {kAny, kAny}).dtype("int16", {ScalarType::Short});
-  Argument{"b", b}.shape("[columns, width]", {kAny, a.size(1)}).dtype("int16", {ScalarType::Short});
-  Argument{"out", out}.shape("[rows, columns]", {a.size(0), b.size(0)}).dtype("float32", {ScalarType::Float});
-  STD_TORCH_CHECK((a.size(0) | b.size(0)) % kGroup == 0 && a.size(1) % 2 == 0 && out.is_contiguous(),
-                  "operands must be padded, and out contiguous");
-  Workspace workspace(a);
-  backend::fixed_product({static_cast<const int16_t*>(workspace.dense(a)),
-                          static_cast<const int16_t*>(workspace.dense(b)), a.size(0), b.size(0), a.size(1),
-                          writable<float>(out)});
-}
-
 }  // namespace
 
 ENGAGE_REGISTER(library) {
-  library.impl("_fixed_product", TORCH_BOX(&fixed_product));
+  library.impl("_knn_direct", TORCH_BOX(&knn_direct));
   library.impl("_knn_setup", TORCH_BOX(&knn_setup));
   library.impl("_knn_tile", TORCH_BOX(&knn_tile));
 }

@@ -1,11 +1,11 @@
 """The NT-Xent loss in linear memory. csrc/core/info_nce_pairs.h has the formulas.
 
 The two views are interleaved, so rows 2i and 2i + 1 are a positive pair. Only the sum over negatives
-is quadratic. The backward pass computes its tiles again instead of storing them.
+is quadratic. The gradient is made together with the loss: from the same tiles if they are few, and
+otherwise by computing them again.
 """
 
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -16,56 +16,34 @@ from torch.autograd.function import once_differentiable
 from engage_ops.ops import native
 from engage_ops.ops.checks import at_least_float32, check_embeddings
 from engage_ops.ops.registration import fake, public_op, python_kernel
-from engage_ops.ops.tiling import FIXED_ONE, PLANS, add_product, padded_shape, upper_tiles
+from engage_ops.ops.tiling import FIXED_ONE, HAS_FIXED_POINT, PLANS, Plan, Tiles, add_product, upper_tiles
 
 # Below this, the rounding of 16-bit operands would show in the result.
 LOW_TEMPERATURE = 0.1
 
 
-def _operand_dtype(unit: Tensor) -> torch.dtype:
-    return PLANS["info_nce", unit.device.type].operand if unit.dtype == torch.float32 else unit.dtype
-
-
-def _cosine_tiles(unit: Tensor, temperature: float) -> Iterator[tuple[int, int, Tensor]]:
-    plan, high = PLANS["info_nce", unit.device.type], unit.to(_operand_dtype(unit))
+def _cosine_tiles(plan: Plan, unit: Tensor, temperature: float, lasting: bool = False) -> Tiles:
+    if unit.dtype == torch.float32 and plan.operand == torch.float16:
+        high = unit.half()
+        if temperature >= LOW_TEMPERATURE:
+            return upper_tiles(plan, high, high)
+        low = (unit - high).half()  # what float16 rounded away is multiplied too
+        return upper_tiles(plan, torch.cat([high, high, low], dim=1), torch.cat([high, low, high], dim=1))
     # Fixed point is as precise as float16, and pays where the products are nearly all of the time.
-    has_fixed_point = PLANS["knn", unit.device.type].operand == torch.int16 and unit.dtype == torch.float32
-    if has_fixed_point and temperature >= LOW_TEMPERATURE and min(unit.shape) >= 256:
-        high = (unit * FIXED_ONE).round_().short()
-    if high is unit or temperature >= LOW_TEMPERATURE:
-        return upper_tiles(plan, high, high)
-    # What float16 rounded away is multiplied too.
-    low = (unit - high).half()
-    return upper_tiles(plan, torch.cat([high, high, low], dim=1), torch.cat([high, low, high], dim=1))
+    pays = min(unit.shape) >= 256 and temperature >= LOW_TEMPERATURE and unit.dtype == torch.float32
+    operand = (unit * FIXED_ONE).round_().short() if pays and HAS_FIXED_POINT else unit
+    return upper_tiles(plan, operand, operand, lasting)
 
 
-@python_kernel("(Tensor z1, Tensor z2, float temperature) -> (Tensor, Tensor, Tensor)")
-def _info_nce_forward(z1: Tensor, z2: Tensor, temperature: float) -> tuple[Tensor, Tensor, Tensor]:
-    """Returns each anchor's margin, and the two tensors that the backward pass needs besides."""
-    dtype, points = at_least_float32(z1, z2), 2 * z1.size(0)
-    unit, per_point = native.kernels._info_nce_normalize.default(z1.to(dtype), z2.to(dtype), temperature)
-    log_sums, positives, _ = per_point.unbind()
-    if points > 2:
-        for row, column, cosines in _cosine_tiles(unit, temperature):
-            native.kernels._info_nce_sums.default(cosines, row, column, points, temperature, log_sums)
-    return (log_sums - positives)[:points], unit, per_point
-
-
-@python_kernel(
-    "(Tensor upstream, Tensor margins, Tensor unit, Tensor per_point, SymInt width, float temperature)"
-    " -> Tensor"
-)
-def _info_nce_backward(
-    upstream: Tensor, margins: Tensor, unit: Tensor, per_point: Tensor, width: int, temperature: float
+def _gradient(
+    plan: Plan, tiles: Tiles, unit: Tensor, per_point: Tensor, margins: Tensor, width: int, temperature: float
 ) -> Tensor:
-    """The gradients of both views, [2, N, K]."""
     points = margins.size(0)
-    if points <= 2:  # no negatives, so the loss is constant
-        return unit.new_zeros((2, points // 2, width))
     state = unit, per_point, unit.sum(dim=0), margins.max(), points // 2, width
-    values, offsets, sums = native.kernels._info_nce_centre.default(*state, _operand_dtype(unit))
-    for row, column, weights in _cosine_tiles(unit, temperature):
-        half = None if values.dtype == weights.dtype else torch.empty_like(weights, dtype=values.dtype)
+    value_type = plan.operand if unit.dtype == torch.float32 else unit.dtype
+    values, offsets, sums = native.kernels._info_nce_centre.default(*state, value_type)
+    for row, column, weights in tiles:
+        half = None if value_type == weights.dtype else torch.empty_like(weights, dtype=value_type)
         native.kernels._info_nce_weights.default(weights, row, column, points, temperature, offsets, half)
         if half is not None:
             weights = half
@@ -77,37 +55,46 @@ def _info_nce_backward(
         mirrored = max(column, row_end)
         if mirrored < column_end:
             add_product(sums[mirrored:column_end], weights[:, mirrored - column :].T, values[row:row_end])
-    return native.kernels._info_nce_gradient.default(*state, temperature, sums, upstream)
+    return native.kernels._info_nce_gradient.default(*state, temperature, sums)
 
 
-@fake("_info_nce_forward")
-def _(z1: Tensor, z2: Tensor, temperature: float) -> tuple[Tensor, ...]:
-    points = 2 * z1.size(0)
-    padded = padded_shape(points, z1.size(1))
-    shapes = (points,), padded, (3, padded[0])
-    return tuple(z1.new_empty(shape, dtype=at_least_float32(z1, z2)) for shape in shapes)
+@python_kernel("(Tensor z1, Tensor z2, float temperature, bool with_gradient) -> (Tensor, Tensor)")
+def _info_nce(z1: Tensor, z2: Tensor, temperature: float, with_gradient: bool) -> tuple[Tensor, Tensor]:
+    """The loss, and the gradients of both views as [2, N, K]; or as [0, N, K] if they are not wanted."""
+    (pairs, width), dtype, plan = z1.shape, at_least_float32(z1, z2), PLANS["info_nce", z1.device.type]
+    unit, per_point = native.kernels._info_nce_normalize.default(z1.to(dtype), z2.to(dtype), temperature)
+    log_sums, positives, _ = per_point.unbind()
+    has_negatives, keep = pairs > 1, with_gradient and unit.size(0) <= plan.kept
+    tiles = _cosine_tiles(plan, unit, temperature, keep) if has_negatives else ()
+    if keep:
+        tiles = list(tiles)
+    for row, column, cosines in tiles:
+        native.kernels._info_nce_sums.default(cosines, row, column, 2 * pairs, temperature, log_sums)
+    margins = (log_sums - positives)[: 2 * pairs]
+    loss = F.softplus(margins, threshold=40).mean()
+    if not (with_gradient and has_negatives):
+        return loss, unit.new_zeros((2 * with_gradient, pairs, width))
+    tiles = tiles if keep else _cosine_tiles(plan, unit, temperature)
+    return loss, _gradient(plan, tiles, unit, per_point, margins, width, temperature)
 
 
-@fake("_info_nce_backward")
-def _(upstream: Tensor, margins: Tensor, unit: Tensor, per_point: Tensor, width: int, _: float) -> Tensor:
-    return unit.new_empty((2, margins.size(0) // 2, width))
+@fake("_info_nce")
+def _(z1: Tensor, z2: Tensor, temperature: float, with_gradient: bool) -> tuple[Tensor, Tensor]:
+    loss = z1.new_empty((), dtype=at_least_float32(z1, z2))
+    return loss, loss.new_empty((2 * with_gradient, *z1.shape))
 
 
 class InfoNCE(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, z1: Tensor, z2: Tensor, temperature: float) -> Tensor:
-        margins, *rest = torch.ops.engage._info_nce_forward.default(z1, z2, temperature)
-        ctx.save_for_backward(margins, *rest)
-        ctx.width, ctx.temperature = z1.size(1), temperature
-        return F.softplus(margins, threshold=40).mean()
+    def forward(ctx: Any, z1: Tensor, z2: Tensor, temperature: float, with_gradient: bool) -> Tensor:
+        loss, gradient = torch.ops.engage._info_nce.default(z1, z2, temperature, with_gradient)
+        ctx.save_for_backward(gradient)
+        return loss
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-        both = torch.ops.engage._info_nce_backward.default(
-            upstream, *ctx.saved_tensors, ctx.width, ctx.temperature
-        )
-        return *both.unbind(), None
+        return *(ctx.saved_tensors[0] * upstream).unbind(), None, None
 
 
 @public_op("(Tensor z1, Tensor z2, float temperature=0.5) -> Tensor")
@@ -120,4 +107,6 @@ def info_nce(z1: Tensor, z2: Tensor, temperature: float = 0.5) -> Tensor:
         raise RuntimeError(f"z2 must be on the device of z1, {z1.device}, got {z2.device}")
     if not 1e-6 <= temperature < math.inf:
         raise RuntimeError(f"temperature must be positive (at least 1e-6) and finite, got {temperature}")
-    return InfoNCE.apply(z1, z2, temperature)
+    return InfoNCE.apply(
+        z1, z2, temperature, torch.is_grad_enabled() and (z1.requires_grad or z2.requires_grad)
+    )

@@ -36,6 +36,7 @@ def _knn(z: Tensor, k: int) -> Tensor:
 
 
 @fake("_knn")
+@fake("_knn_direct")
 def _(z: Tensor, k: int) -> Tensor:
     columns = torch.sym_max(torch.sym_min(k, z.size(0) - 1), 0)
     return z.new_empty((z.size(0), columns), dtype=torch.int64)
@@ -45,4 +46,15 @@ def _(z: Tensor, k: int) -> Tensor:
 def knn(z: Tensor, k: int) -> Tensor:
     check_embeddings("z", z)
     check_neighbor_count(k)
+    rows, width = z.shape
+    work = rows * rows * (width + 32)
+    # Symbolic sizes take the general route, so that one compiled graph serves all of them.
+    if (
+        isinstance(work, int)
+        and work <= PLANS["knn", "cpu" if z.is_cpu else "cuda"].direct_work
+        and k > 0
+        and rows > 1
+    ):
+        points = z if z.element_size() >= 4 else z.float()
+        return native.kernels._knn_direct.default(points, min(k, rows - 1))
     return torch.ops.engage._knn.default(z, k)

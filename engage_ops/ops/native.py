@@ -34,6 +34,7 @@ SCHEMAS = {
         " -> (Tensor, Tensor, Tensor, Tensor, Tensor)"
     ),
     "_select_edges": "(Tensor edge_index, Tensor mask1, Tensor mask2) -> (Tensor, Tensor)",
+    "_knn_direct": "(Tensor z, int k) -> Tensor",
     "_knn_setup": "(Tensor z, int k, ScalarType operand_type) -> (Tensor, Tensor, Tensor, Tensor)",
     "_knn_tile": (
         "(Tensor z, Tensor cosines, int row_begin, int column_begin, float cosine_error,"
@@ -47,7 +48,7 @@ SCHEMAS = {
     ),
     "_info_nce_gradient": (
         "(Tensor unit, Tensor per_point, Tensor total, Tensor largest_margin, int pairs, int width,"
-        " float temperature, Tensor sums, Tensor upstream) -> Tensor"
+        " float temperature, Tensor sums) -> Tensor"
     ),
     "_info_nce_sums": (
         "(Tensor(a!) cosines, int row_begin, int column_begin, int points, float temperature,"

@@ -1,6 +1,6 @@
 """Walks the upper triangle of a symmetric product with one GEMM per tile, for knn and info_nce alike."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import torch
@@ -9,8 +9,11 @@ from torch import Tensor
 from engage_ops.ops import native
 from engage_ops.ops.checks import at_least_float32
 
-# What stands for 1 in an int16 operand, as kFixedOne in csrc/core/knn.h.
+# What stands for 1 in an int16 operand, as kFixedOne in csrc/core/fixed_product.h.
 FIXED_ONE = 32767
+HAS_FIXED_POINT = native.CPU_LIBRARY != "_cpu_portable"
+
+Tiles = Iterable[tuple[int, int, Tensor]]  # first row, first column, values
 
 
 @dataclass(frozen=True)
@@ -22,22 +25,20 @@ class Plan:
     columns: int
     # Up to this size the matrix is one tile: there, launches cost more than symmetry saves.
     whole: int = 0
+    # Up to this size, info_nce keeps its tiles for the gradient.
+    kept: int = 6144
+    # Up to this much work, in rows^2 * (width + 32), knn needs no tiles: their set-up would cost more.
+    direct_work: int = 2**22
 
 
 # A CPU tile stays in the last-level cache. A GPU tile fills the chip, and takes at most 256 MiB.
 _ON_GPU = Plan(torch.float16, rows=2048, columns=32768, whole=6144)
-_SHORTLIST = torch.float32 if native.CPU_LIBRARY == "_cpu_portable" else torch.int16
 PLANS = {
-    ("knn", "cpu"): Plan(_SHORTLIST, rows=256, columns=4096),
+    ("knn", "cpu"): Plan(torch.int16 if HAS_FIXED_POINT else torch.float32, rows=256, columns=4096),
     ("knn", "cuda"): _ON_GPU,
     ("info_nce", "cpu"): Plan(torch.float32, rows=512, columns=4096),
     ("info_nce", "cuda"): _ON_GPU,
 }
-
-
-def padded_shape(rows: int, width: int) -> tuple[int, int]:
-    """The shape that csrc/ops/tensors.h pads an operand to."""
-    return (rows + 31) // 32 * 32, (width + 7) // 8 * 8
 
 
 def multiply(a: Tensor, b: Tensor, buffer: Tensor | None = None) -> Tensor:
@@ -65,8 +66,8 @@ def add_product(total: Tensor, a: Tensor, b: Tensor) -> None:
         total.add_(multiply(a, b))
 
 
-def upper_tiles(plan: Plan, left: Tensor, right: Tensor) -> Iterator[tuple[int, int, Tensor]]:
-    """Yields (first row, first column, tile) of ``left @ right.T``. A tile lasts until the next.
+def upper_tiles(plan: Plan, left: Tensor, right: Tensor, lasting: bool = False) -> Tiles:
+    """Yields the tiles of ``left @ right.T``. Unless they are ``lasting``, each may overwrite the last.
 
     Strips of rows come last to first, so that each point meets a long row of candidates before the
     short columns of the strips above it.
@@ -76,9 +77,8 @@ def upper_tiles(plan: Plan, left: Tensor, right: Tensor) -> Iterator[tuple[int, 
         yield 0, 0, multiply(left, right.T)
         return
     rows, columns = plan.rows, min(plan.columns, size)
-    buffer = (
-        None if left.dtype == torch.float16 else left.new_empty(rows * columns, dtype=at_least_float32(left))
-    )
+    shared = not lasting and left.dtype != torch.float16
+    buffer = left.new_empty(rows * columns, dtype=at_least_float32(left)) if shared else None
     for row in reversed(range(0, size, rows)):
         strip = left[row : row + rows]
         for column in range(row, size, columns):
