@@ -34,7 +34,7 @@ def run_case(case: Case, device: torch.device, bandwidth: float) -> Iterator[rep
 def main(argv: list[str] | None = None) -> None:
     synthetic = [*inputs.SIZES, *inputs.BATCHES, *inputs.HARD]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("--device", type=torch.device, default="cuda" if torch.cuda.is_available() else "cpu")
+    parser.add_argument("--device", type=torch.device, default=measure.DEFAULT_DEVICE)
     parser.add_argument("--ops", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--inputs", nargs="+", choices=[*synthetic, *inputs.REAL, *inputs.UNTUNED])
     parser.add_argument("--untuned", action="store_true", help="unusual inputs, without the compiled peers")

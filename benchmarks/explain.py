@@ -130,7 +130,7 @@ class Contest:
 def main() -> None:
     datasets = {"Mutagenicity": mutagenicity, "motifs": motifs}
     parser = argparse.ArgumentParser(prog="python -m benchmarks.explain", description=__doc__)
-    parser.add_argument("--device", type=torch.device, default="cuda" if torch.cuda.is_available() else "cpu")
+    parser.add_argument("--device", type=torch.device, default=measure.DEFAULT_DEVICE)
     parser.add_argument("--datasets", nargs="+", choices=datasets, default=list(datasets))
     parser.add_argument("--root", type=Path, default=os.environ.get("ENGAGE_DATA", "data"))
     parser.add_argument("--graphs", type=int, default=40, help="how many held-out graphs are explained")

@@ -36,7 +36,7 @@ def score_error(z: Tensor, found: Tensor) -> Tensor:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.ivf", description=__doc__)
-    parser.add_argument("--device", type=torch.device, default="cuda" if torch.cuda.is_available() else "cpu")
+    parser.add_argument("--device", type=torch.device, default=measure.DEFAULT_DEVICE)
     parser.add_argument("--rows", nargs="+", type=int, default=[3_000, 10_000, 30_000, 100_000, 1_000_000])
     parser.add_argument("--exact-up-to", type=int, default=300_000, help="exact search is quadratic")
     args = parser.parse_args()

@@ -12,6 +12,7 @@ import torch
 os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or the profiler announces each start and stop
 
 Call = Callable[[], object]
+DEFAULT_DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
 def _seconds(call: Call, repeats: int, device: torch.device) -> float:

@@ -1,25 +1,18 @@
 """Times one guided SimCLR step of the trainer against careful PyTorch, at the paper's model sizes.
 
 Both sides do all the work in every step: embed the clean data, search, score, draw two views, and update on
-the full batch. Each runs in a fresh process, so that its peak memory is its own.
-
-    python -m benchmarks.step --root data Cora PROTEINS [--device cuda] [--precision bfloat16] [--cuda-graph]
+the full batch.
 """
 
 import argparse
-import multiprocessing
-import resource
 import statistics
-import time
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict
-from itertools import pairwise
 
 import torch
 
-from benchmarks.step_baseline import BaselineStep
+from benchmarks import measure
+from benchmarks.plain_trainer import PlainTrainer
 from engage_ops.train import Settings, Trainer, load_dataset
-from engage_ops.train.inputs import collate
 
 MODELS = {
     "Cora": ("gcn", (6144, 512)),
@@ -34,13 +27,12 @@ MODELS = {
 }
 
 
-def settings_for(name: str, options: argparse.Namespace, steps: int) -> Settings:
+def settings_for(name: str, options: argparse.Namespace) -> Settings:
     encoder, widths = MODELS[name]
     return Settings(
         encoder=encoder,
         widths=widths,
         head_width=widths[-1] if encoder == "gcn" else min(sum(widths), 256),
-        epochs=steps,
         lr=1e-4,
         lambda_e=-1,
         lambda_f=-1,
@@ -52,58 +44,42 @@ def settings_for(name: str, options: argparse.Namespace, steps: int) -> Settings
     )
 
 
-def measure(name: str, side: str, options: argparse.Namespace) -> tuple[float, float]:
-    """The median seconds of a step, and the peak gigabytes (on the CPU, of the whole process)."""
-    device = torch.device(options.device)
-    on_gpu = device.type == "cuda"
-    untimed = 5 if on_gpu else 1  # on a GPU this includes capturing the CUDA graph
-    settings = settings_for(name, options, untimed + (options.steps or (20 if on_gpu else 3)))
-    data = collate(load_dataset(name, options.root))
-    ends = []
-
-    def note_time(_: object = None) -> None:
-        if on_gpu:
-            torch.cuda.synchronize(device)
-        ends.append(time.perf_counter())
-
-    if side == "engage":
-        Trainer(data, device=device, **asdict(settings)).fit(progress=False, on_epoch=note_time)
-    else:
-        step = BaselineStep(data, settings, device)
-        for _ in range(settings.epochs):
-            step()
-            note_time()
-    seconds = statistics.median(end - start for start, end in pairwise(ends[untimed - 1 :]))
-    host_peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    return seconds, (torch.cuda.max_memory_allocated(device) if on_gpu else host_peak) / 1e9
+def compare(name: str, options: argparse.Namespace) -> tuple[list[float], list[int]]:
+    """The seconds and the peak bytes of a step: PyTorch's, then ours."""
+    device, settings = options.device, settings_for(name, options)
+    graphs = load_dataset(name, options.root)
+    plain, trainer = PlainTrainer(graphs, settings, device), Trainer(graphs, device=device, **asdict(settings))
+    steps = {"PyTorch": lambda: plain.epoch(0), "engage": lambda: trainer._train_epoch(0, hide_progress=True)}
+    peaks = [measure.peak_bytes(step, device) for step in steps.values()]
+    for _ in range(5 if options.cuda_graph else 0):  # until the graph is captured
+        steps["engage"]()
+    return list(measure.seconds_per_call(steps, device, warm=steps).values()), peaks
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.step", description=__doc__)
     parser.add_argument("datasets", nargs="*", default=list(MODELS))
     parser.add_argument("--root", required=True)
-    parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
+    parser.add_argument("--device", type=torch.device, default=measure.DEFAULT_DEVICE)
     parser.add_argument("--precision", default="float32", help="for both sides")
-    parser.add_argument("--steps", type=int, help="timed steps (default: 3, or 20 on a GPU)")
     parser.add_argument("--recompute", action="store_true")
     parser.add_argument("--cuda-graph", action="store_true")
     options = parser.parse_args()
     if unknown := set(options.datasets) - set(MODELS):
         parser.error(f"no model for {', '.join(unknown)}; choose from {', '.join(MODELS)}")
 
-    print(f"{options.device}, {torch.get_num_threads()} threads, {options.precision}\n")
-    print("| data set | PyTorch, ms | engage, ms | speed-up | PyTorch, GB | engage, GB |")
-    print("|---|--:|--:|--:|--:|--:|")
+    print(f"{measure.describe(options.device)}; {options.precision}\n")
+    print("| data set | layers | PyTorch, ms | engage, ms | speed-up | PyTorch, GB | engage, GB |")
+    print("|---|---|--:|--:|--:|--:|--:|")
     speedups = []
     for name in options.datasets:
-        results = []
-        for side in ("baseline", "engage"):
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                results.append(process.submit(measure, name, side, options).result())
-        (theirs, their_peak), (ours, our_peak) = results
+        (theirs, ours), peaks = compare(name, options)
         speedups.append(theirs / ours)
+        encoder, widths = MODELS[name]
+        layers = f"{widths[0]} x {len(widths)}" if encoder == "gin" else ", ".join(map(str, widths))
         times = f"{theirs * 1e3:,.1f} | {ours * 1e3:,.1f} | {speedups[-1]:.2f}"
-        print(f"| {name} | {times} | {their_peak:.1f} | {our_peak:.1f} |", flush=True)
+        memory = " | ".join(f"{peak / 1e9:.2f}" for peak in peaks)
+        print(f"| {name} | {encoder.upper()} {layers} | {times} | {memory} |", flush=True)
     print(f"\nGeometric mean of the speed-ups: {statistics.geometric_mean(speedups):.2f}")
 
 

@@ -26,8 +26,9 @@ def test_two_processes_train_like_one(tmp_path, tiny_root):
         alone = distributed_worker.gradients(case)
         largest = max(gradient.abs().max().item() for gradient in alone)
         assert largest > 1e-3
-        # Gradients that cancel to 0 keep rounding noise in proportion to the others.
-        assert_close(first["gradients"][case], alone, atol=1e-5 * max(1, largest), rtol=1e-3)
+        # CCA-SSG's gradients reach 20, and those that cancel to 0 keep rounding noise in proportion.
+        atol = 1e-5 * (largest if "cca-ssg" in case else 1)
+        assert_close(first["gradients"][case], alone, atol=atol, rtol=1e-3)
         assert_close(first["gradients"][case], second["gradients"][case], atol=0, rtol=0)
     assert (first["edges"] != second["edges"]).any(dim=1).all()  # in the warm-up and after it
     assert_close(first["sampled"], second["sampled"])
