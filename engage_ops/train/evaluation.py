@@ -1,13 +1,15 @@
 """How well embeddings predict labels, under the protocols of the paper."""
 
 import warnings
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from joblib import Parallel, delayed
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
+from sklearn.kernel_approximation import Nystroem
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV, ShuffleSplit, StratifiedKFold
 from sklearn.preprocessing import normalize
@@ -20,7 +22,9 @@ from .names import match_name
 NODE_SPLITS, NODE_TRAIN_SHARE, GRAPH_FOLDS = 3, 0.1, 10
 INNER_FOLDS = {"node": 5, "graph": 3}
 PENALTIES = {"node": (1, 4, 16, 64), "graph": (0.1, 1, 10, 100, 1000)}  # the values of C that are tried
-LARGEST_KERNEL = 10_000  # graphs; its matrix takes 800 MB
+# Up to this many graphs the SVM is exact; its kernel takes 800 MB. Beyond, it would take hours, and a
+# least-squares SVM on a low-rank kernel keeps the time linear.
+LARGEST_KERNEL, LOW_RANK = 10_000, 512
 
 Split = tuple[np.ndarray, np.ndarray]
 
@@ -45,21 +49,26 @@ def evaluate(embeddings: Tensor, labels: Tensor | None, level: str, seed: int = 
     level = match_name("level", level, ("node", "graph"))
     labelled, y = _classes(labels, len(embeddings))
     x = torch.as_tensor(embeddings).detach().cpu()[labelled].double().numpy()
+    grid = {"C": PENALTIES[level]}
     if level == "node":
         x = normalize(x)
         x -= x.mean(0)  # the intercept absorbs this, and the solver needs fewer steps
         classifier = LogisticRegression(max_iter=300)
     else:
         gamma = 1 / (x.shape[1] * x.var() or 1)
-        classifier = SVC(gamma=gamma)
         if len(x) <= LARGEST_KERNEL:
             x, classifier = rbf_kernel(x, gamma=gamma), SVC(kernel="precomputed")
+        else:
+            x = Nystroem(gamma=gamma, n_components=LOW_RANK, random_state=seed).fit_transform(x)
+            classifier, grid = RidgeClassifier(), {"alpha": tuple(1 / c for c in grid["C"])}
+    folds = StratifiedKFold(INNER_FOLDS[level], shuffle=True, random_state=seed)
+    search = GridSearchCV(classifier, grid, cv=folds, error_score="raise")
     with warnings.catch_warnings(), threadpool_limits(1):
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "The least populated class")
         warnings.filterwarnings("ignore", "The number of unique classes")
         scores = Parallel(torch.get_num_threads(), prefer="threads")(
-            delayed(_score)(classifier, x, y, split, level, seed) for split in splits(y, level, seed)
+            delayed(_score)(search, x, y, split) for split in splits(y, level, seed)
         )
     return Accuracy(*(100 * np.mean(scores, axis=0)).tolist())
 
@@ -80,16 +89,12 @@ def splits(y: np.ndarray, level: str, seed: int) -> list[Split]:
     return pairs
 
 
-def _score(
-    classifier: Any, x: np.ndarray, y: np.ndarray, split: Split, level: str, seed: int
-) -> tuple[float, float]:
+def _score(search: GridSearchCV, x: np.ndarray, y: np.ndarray, split: Split) -> tuple[float, float]:
     train, test = split
-    is_kernel = classifier.get_params().get("kernel") == "precomputed"
+    is_kernel = isinstance(search.estimator, SVC)
     x_train, x_test = (x[np.ix_(rows, train)] if is_kernel else x[rows] for rows in split)
-    folds = StratifiedKFold(INNER_FOLDS[level], shuffle=True, random_state=seed)
-    search = GridSearchCV(classifier, {"C": PENALTIES[level]}, cv=folds, error_score="raise")
-    search.fit(x_train, y[train])
-    return search.score(x_test, y[test]), search.best_score_
+    fitted = clone(search).fit(x_train, y[train])
+    return fitted.score(x_test, y[test]), fitted.best_score_
 
 
 def _classes(labels: Tensor | None, count: int) -> tuple[Tensor, np.ndarray]:

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 import torch
+from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_score
+from sklearn.svm import SVC
 
 from engage_ops.train import Trainer, evaluate, evaluation, load_dataset, tuned_settings
 
@@ -40,11 +42,22 @@ def test_test_labels_choose_nothing():
     assert after.validation == before.validation and after.test < 50 < before.test
 
 
-def test_the_precomputed_kernel_equals_the_plain_svm(monkeypatch):
+def test_the_precomputed_kernel_equals_the_plain_svm():
     z, labels = blobs(60, 0.4)
-    precomputed = evaluate(z, labels, "graph")
+    x, y = z.double().numpy(), labels.numpy()
+    folds = StratifiedKFold(3, shuffle=True, random_state=0)
+    search = GridSearchCV(SVC(gamma=1 / (2 * x.var())), {"C": [0.1, 1, 10, 100, 1000]}, cv=folds)
+    plain = cross_val_score(search, x, y, cv=evaluation.splits(y, "graph", 0))
+    assert evaluate(z, labels, "graph").test == pytest.approx(100 * plain.mean())
+
+
+def test_the_low_rank_kernel_of_many_graphs_is_close_to_the_exact_one(monkeypatch):
+    z = torch.randn(600, 2)
+    labels = (z.norm(dim=1) > 1.2).long()  # no line separates these
+    exact = evaluate(z, labels, "graph").test
     monkeypatch.setattr(evaluation, "LARGEST_KERNEL", 0)
-    assert evaluate(z, labels, "graph") == pytest.approx(precomputed)
+    monkeypatch.setattr(evaluation, "LOW_RANK", 50)
+    assert exact > 95 and evaluate(z, labels, "graph").test == pytest.approx(exact, abs=3)
 
 
 def test_spellings_of_labels():
