@@ -6,9 +6,10 @@ from pathlib import Path
 
 from aiohttp import ClientError
 from torch_geometric.data import Dataset
-from torch_geometric.datasets import Amazon, Planetoid, TUDataset, WikiCS
+from torch_geometric.datasets import Amazon, Planetoid, WikiCS
 
 from .names import find_name, suggestion
+from .tu_files import CheckedTUDataset
 
 
 def _wiki_cs(root: str, name: str) -> Dataset:
@@ -16,9 +17,9 @@ def _wiki_cs(root: str, name: str) -> Dataset:
 
 
 def _tu(root: str, name: str) -> Dataset:
-    dataset = TUDataset(root, name)
+    dataset = CheckedTUDataset(root, name)
     # Node labels are the features, as in the paper. Some sets have only continuous attributes.
-    return dataset if dataset.num_node_features else TUDataset(root, name, use_node_attr=True)
+    return dataset if dataset.num_node_features else CheckedTUDataset(root, name, use_node_attr=True)
 
 
 NODE_LEVEL: dict[str, Callable[[str, str], Dataset]] = {
