@@ -4,18 +4,36 @@ import json
 import math
 import os
 import pickle
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import torch
 
-# Raise a version only when an older release would misread the file, and keep reading every earlier one.
-CHECKPOINT = ("engage-checkpoint", 1)
-RESULTS = ("engage-results", 1)
 
-Format = tuple[str, int]
+class Format(NamedTuple):
+    name: str
+    version: int
+    entries: dict[str, type]  # what every version has
+
+
+# Raise a version only when an older release would misread the file, and keep reading every earlier one.
+CHECKPOINT = Format(
+    "engage-checkpoint",
+    1,
+    {
+        "settings": dict,
+        "seed": int,
+        "data": int,
+        "history": list,
+        "encoder": dict,
+        "objective": dict,
+        "optimizer": dict,
+    },
+)
+RESULTS = Format("engage-results", 1, {"dataset": str, "settings": dict, "runs": list})
 
 
 @contextmanager
@@ -40,9 +58,19 @@ def write_checkpoint(path: Path, content: dict[str, Any]) -> None:
 def read_checkpoint(path: Path) -> dict[str, Any]:
     with path.open("rb") as file:
         try:
+            if zipfile.ZipFile(file).testzip():  # torch.load ignores the checksums
+                raise zipfile.BadZipFile
+            file.seek(0)
             content = torch.load(file, map_location="cpu", weights_only=True)
-        except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, LookupError) as error:
-            raise ValueError(f"{path} is damaged, or is not an {CHECKPOINT[0]} file") from error
+        except (
+            zipfile.BadZipFile,
+            pickle.UnpicklingError,
+            RuntimeError,
+            EOFError,
+            OSError,
+            ValueError,
+        ) as error:
+            raise ValueError(f"{path} is damaged, or is not an {CHECKPOINT.name} file") from error
     return _checked(CHECKPOINT, content, path)
 
 
@@ -64,16 +92,19 @@ def read_results(path: Path) -> dict[str, Any]:
 
 
 def _stamped(format: Format, content: dict[str, Any]) -> dict[str, Any]:
-    return {"format": format[0], "format_version": format[1]} | content
+    return {"format": format.name, "format_version": format.version} | content
 
 
 def _checked(format: Format, content: Any, path: Path) -> dict[str, Any]:
-    name, version = format
+    name, version, entries = format
     if not isinstance(content, dict) or content.get("format") != name:
         raise ValueError(f"{path} is not an {name} file")
-    if content["format_version"] > version:
+    if isinstance(content.get("format_version"), int) and content["format_version"] > version:
         raise ValueError(
             f"{path} has format version {content['format_version']}, and this release reads up to {version}; "
             "upgrade engage-ops"
         )
+    for key, kind in ({"format_version": int} | entries).items():
+        if not isinstance(content.get(key), kind):
+            raise ValueError(f"{path} is damaged: it has no {kind.__name__} '{key}'")
     return content

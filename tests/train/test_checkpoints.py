@@ -91,12 +91,15 @@ def test_unreadable_checkpoints_name_their_cause(tmp_path):
     path = tmp_path / "run.pt"
     Trainer(triangle(), **SMALL).save(path)
     whole, state = path.read_bytes(), torch.load(path, weights_only=True)
+    weights = next(iter(state["objective"].values())).numpy().tobytes()
     for write, message in [
         (lambda: path.write_bytes(whole[: len(whole) // 2]), "damaged"),
         (lambda: path.write_bytes(b""), "damaged"),
         (lambda: path.write_text("some text"), "damaged"),
         (lambda: torch.save(state | {"extra": Path()}, path), "damaged"),  # needs more than weights_only
         (lambda: torch.save({"weight": torch.ones(1)}, path), "not an engage-checkpoint"),
+        (lambda: torch.save(state | {"encoder": None}, path), "damaged: it has no dict 'encoder'"),
+        (lambda: path.write_bytes(whole.replace(weights, weights[::-1])), "damaged"),
         (lambda: torch.save(state | {"format_version": 99}, path), "version 99.*upgrade"),
     ]:
         write()
@@ -106,7 +109,7 @@ def test_unreadable_checkpoints_name_their_cause(tmp_path):
 
 def test_infinite_lambdas_are_valid_json(tmp_path):
     path, settings = tmp_path / "results.json", {"lambda_e": math.inf, "lambda_f": -math.inf}
-    storage.write_results(path, {"settings": settings})
+    storage.write_results(path, {"dataset": "Cora", "settings": settings, "runs": []})
     assert json.loads(path.read_text())["settings"] == {"lambda_e": "inf", "lambda_f": "-inf"}
     assert storage.read_results(path)["settings"] == settings
 
