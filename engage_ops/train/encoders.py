@@ -17,6 +17,7 @@ from torch_geometric.utils import softmax
 
 from .distributed import BatchNorm
 from .graph import View
+from .readout import pool
 from .settings import Settings
 from .sparse import SparseMatrix
 
@@ -24,18 +25,20 @@ Features = Tensor | SparseMatrix
 
 
 class Encoder(nn.Module):
-    num_features: int  # of its input; the trainer sets it
+    # The trainer sets these two.
+    num_features: int  # of its input
+    readout = "sum"
 
     def layers(self, view: View) -> list[Tensor]:
         """The node embeddings after each layer."""
         raise NotImplementedError
 
     def embed(self, view: View, anchors: Tensor | None = None) -> Tensor:
-        """A row per graph (the sums of all layers, side by side), or per node (only `anchors`, if given)."""
+        """A row per graph (all layers pooled, side by side), or per node (only `anchors`, if given)."""
         layers = self.layers(view)
-        if view.graph.ptr is not None:
-            return torch.cat([view.graph.pooling @ layer for layer in layers], dim=1)
-        return layers[-1] if anchors is None else layers[-1].index_select(0, anchors)
+        return (
+            _rows(layers[-1], anchors) if view.graph.ptr is None else pool(view.graph, layers, self.readout)
+        )
 
 
 class Custom(Encoder):
@@ -75,7 +78,7 @@ class Custom(Encoder):
 class _Stack(Encoder):
     """Convolutions, each followed by an activation."""
 
-    uses_edge_weight = False
+    uses_edge_weight = normalizes = False
 
     def __init__(self, convs: Iterable[nn.Module], after: Iterable[nn.Module], settings: Settings) -> None:
         super().__init__()
@@ -88,25 +91,34 @@ class _Stack(Encoder):
             x = after(conv(x, edge_index, **weights))
         return x
 
-    def layers(self, view: View) -> list[Tensor]:
+    def layers(self, view: View, last_rows: Tensor | None = None) -> list[Tensor]:
         adjacency = SparseMatrix(view.graph.adjacency, self._adjacency_values(view))
 
-        def layer(index: int, x: Features) -> Tensor:
-            return self.after[index](self._convolve(self.convs[index], x, adjacency))
+        def layer(conv: nn.Module, after: nn.Module, x: Features, rows: Tensor | None) -> Tensor:
+            return after(self._convolve(conv, x, adjacency, rows))
 
         outputs: list[Tensor] = []
-        for index in range(len(self.convs)):
+        for conv, after in zip(self.convs, self.after, strict=True):
             x = outputs[-1] if outputs else view.x
+            inputs = conv, after, x, last_rows if len(outputs) == len(self.convs) - 1 else None
             if self.recompute and torch.is_grad_enabled():
-                outputs.append(checkpoint(layer, index, x, use_reentrant=False, preserve_rng_state=False))
+                outputs.append(checkpoint(layer, *inputs, use_reentrant=False, preserve_rng_state=False))
             else:
-                outputs.append(layer(index, x))
+                outputs.append(layer(*inputs))
         return outputs
+
+    def embed(self, view: View, anchors: Tensor | None = None) -> Tensor:
+        # Without BatchNorm, the last layer need not be finished for nodes that are not in the loss.
+        if view.graph.ptr is None and not self.normalizes:
+            return self.layers(view, anchors)[-1]
+        return super().embed(view, anchors)
 
     def _adjacency_values(self, view: View) -> Tensor:
         raise NotImplementedError
 
-    def _convolve(self, conv: MessagePassing, x: Features, adjacency: SparseMatrix) -> Tensor:
+    def _convolve(
+        self, conv: MessagePassing, x: Features, adjacency: SparseMatrix, rows: Tensor | None
+    ) -> Tensor:
         raise NotImplementedError
 
 
@@ -131,9 +143,11 @@ class GCN(_Stack):
         scale = degrees.rsqrt().masked_fill_(degrees == 0, 0)
         return values * scale.index_select(0, rows) * scale.index_select(0, columns)
 
-    def _convolve(self, conv: GCNConv | SGConv, x: Features, adjacency: SparseMatrix) -> Tensor:
+    def _convolve(
+        self, conv: GCNConv | SGConv, x: Features, adjacency: SparseMatrix, rows: Tensor | None
+    ) -> Tensor:
         bias = conv.bias if self.hops == 1 else conv.lin.bias
-        return _propagate_and_project(adjacency, x, conv.lin.weight, bias, self.hops)
+        return _propagate_and_project(adjacency, x, conv.lin.weight, bias, rows, self.hops)
 
 
 class GAT(_Stack):
@@ -151,7 +165,7 @@ class GAT(_Stack):
         sources, targets = view.graph.edge_index
         return F.pad((view.edge_values() * (sources != targets)).log(), (0, view.graph.num_nodes))
 
-    def _convolve(self, conv: GATConv, x: Features, adjacency: SparseMatrix) -> Tensor:
+    def _convolve(self, conv: GATConv, x: Features, adjacency: SparseMatrix, rows: Tensor | None) -> Tensor:
         pattern = adjacency.pattern
         projected = x @ conv.lin.weight.T
         outputs = []
@@ -160,11 +174,13 @@ class GAT(_Stack):
             logits = ends[:, 0].index_select(0, pattern.columns) + ends[:, 1].index_select(0, pattern.rows)
             logits = F.leaky_relu(logits, conv.negative_slope) + adjacency.values
             attention = softmax(logits, pattern.rows.long(), num_nodes=pattern.shape[0])
-            outputs.append(SparseMatrix(pattern, attention) @ messages)
+            outputs.append(_rows(SparseMatrix(pattern, attention) @ messages, rows))
         return torch.cat(outputs, dim=1).add_(conv.bias)
 
 
 class GIN(_Stack):
+    normalizes = True
+
     def __init__(self, num_features: int, settings: Settings) -> None:
         convs = [
             GINConv(nn.Sequential(nn.Linear(inputs, width), nn.ReLU(inplace=True), nn.Linear(width, width)))
@@ -176,24 +192,28 @@ class GIN(_Stack):
     def _adjacency_values(self, view: View) -> Tensor:
         return F.pad(view.edge_values(), (0, view.graph.num_nodes), value=1.0)
 
-    def _convolve(self, conv: GINConv, x: Features, adjacency: SparseMatrix) -> Tensor:
+    def _convolve(self, conv: GINConv, x: Features, adjacency: SparseMatrix, rows: Tensor | None) -> Tensor:
         first, activation, second = conv.nn
-        return second(activation(_propagate_and_project(adjacency, x, first.weight, first.bias)))
+        return second(activation(_propagate_and_project(adjacency, x, first.weight, first.bias, rows)))
 
 
 def _propagate_and_project(
-    adjacency: SparseMatrix, x: Features, weight: Tensor, bias: Tensor, hops: int = 1
+    adjacency: SparseMatrix, x: Features, weight: Tensor, bias: Tensor, rows: Tensor | None, hops: int = 1
 ) -> Tensor:
-    """`adjacency^hops @ x @ weight.T + bias`, propagating on the narrower side of the weight."""
+    """Those rows of `adjacency^hops @ x @ weight.T + bias`, propagating on the weight's narrower side."""
 
-    def propagate(rows: Tensor) -> Tensor:
+    def propagate(values: Tensor) -> Tensor:
         for _ in range(hops):
-            rows = adjacency @ rows
-        return rows
+            values = adjacency @ values
+        return _rows(values, rows)
 
     if isinstance(x, Tensor) and weight.size(1) <= weight.size(0):
         return F.linear(propagate(x), weight, bias)
     return propagate(x @ weight.T).add_(bias)
+
+
+def _rows(values: Tensor, rows: Tensor | None) -> Tensor:
+    return values if rows is None else values.index_select(0, rows)
 
 
 def _store_by_column(linear: Linear) -> None:

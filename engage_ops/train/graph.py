@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.utils import cumsum, subgraph
 
@@ -36,7 +37,7 @@ class Graph:
 
     @property
     def num_nodes(self) -> int:
-        return len(self.x)
+        return self.x.size(0)
 
     @property
     def num_items(self) -> int:
@@ -58,10 +59,11 @@ class Graph:
         assert self.ptr is not None
         nodes, ptr = concatenate_ranges(self.ptr, graphs)
         edges, edge_ptr = concatenate_ranges(self._edge_ptr, graphs)
-        shift = (ptr[:-1] - self.ptr[graphs]).repeat_interleave(edge_ptr.diff())
+        shift = (ptr[:-1] - self.ptr.index_select(0, graphs)).repeat_interleave(edge_ptr.diff())
+        edge_index = self.edge_index.gather(1, edges.expand(2, -1)).add_(shift)
         weight, attr = (None if t is None else t[edges] for t in (self.edge_weight, self.edge_attr))
         diffused = self.diffused and self.diffused.select(graphs)[0]
-        return Graph(self.x[nodes], self.edge_index[:, edges] + shift, ptr, weight, attr, diffused), nodes
+        return Graph(self.x.index_select(0, nodes), edge_index, ptr, weight, attr, diffused), nodes
 
     def induced(self, nodes: Tensor) -> "Graph":
         """The same graphs with only the marked nodes, and the edges among those."""
@@ -88,13 +90,6 @@ class Graph:
         loops = torch.arange(self.num_nodes, device=self.x.device)
         sources, targets = (torch.cat([ends, loops]) for ends in self.edge_index)
         return Pattern(targets, sources, (self.num_nodes, self.num_nodes))
-
-    @cached_property
-    def pooling(self) -> SparseMatrix:
-        """Sums the rows of each graph's nodes."""
-        nodes = torch.arange(self.num_nodes, device=self.x.device)
-        pattern = Pattern(self.batch, nodes, (self.num_items, self.num_nodes))
-        return SparseMatrix(pattern, self.x.new_ones(self.num_nodes))
 
     @cached_property
     def sparse_x(self) -> SparseFeatures | None:
@@ -150,7 +145,8 @@ class View(NamedTuple):
 
 def concatenate_ranges(ptr: Tensor, chosen: Tensor) -> tuple[Tensor, Tensor]:
     """`ptr[i]:ptr[i + 1]` for each chosen `i`, end to end, and where each begins in the result."""
-    sizes = ptr[chosen + 1] - ptr[chosen]
-    offsets = cumsum(sizes)
-    shifts = (ptr[chosen] - offsets[:-1]).repeat_interleave(sizes)
-    return torch.arange(len(shifts), device=ptr.device) + shifts, offsets
+    starts = ptr.index_select(0, chosen)
+    sizes = ptr[1:].index_select(0, chosen) - starts
+    offsets = F.pad(sizes.cumsum(0), (1, 0))
+    shifts = (starts - offsets[:-1]).repeat_interleave(sizes)
+    return shifts.add_(torch.arange(shifts.size(0), device=ptr.device)), offsets

@@ -11,9 +11,12 @@ from .batches import count_parts
 from .encoders import Encoder
 from .graph import Graph, View
 
+# Without gradients and a second view, this many batches take about the memory of one training step.
+BATCHES_AT_ONCE = 8
+
 
 class CleanPass:
-    """Runs an encoder over all of `graph` on `device`, `batch_size` graphs at a time, without gradients."""
+    """Runs an encoder over all of `graph` on `device`, in batches of graphs, without gradients."""
 
     def __init__(self, encoder: Encoder, graph: Graph, batch_size: int, device: torch.device) -> None:
         self.encoder, self.graph, self.device = encoder, graph, device
@@ -44,7 +47,7 @@ class CleanPass:
         seen = 0
         try:
             with _mode(self.encoder, training_norms=True):
-                for view in self._views(order):
+                for view in self._views(order, self.batch_size):
                     seen += view.graph.num_nodes
                     for norm in norms:
                         norm.momentum = view.graph.num_nodes / seen
@@ -55,15 +58,15 @@ class CleanPass:
 
     def _collect(self, encode: Callable[[View], Tensor]) -> Tensor:
         with _mode(self.encoder, training_norms=False):
-            views = self._views(torch.arange(self.graph.num_items))
+            views = self._views(torch.arange(self.graph.num_items), BATCHES_AT_ONCE * self.batch_size)
             parts = [encode(view).to(self.graph.x.device) for view in views]
         return parts[0] if len(parts) == 1 else torch.cat(parts)
 
-    def _views(self, order: Tensor) -> Iterator[View]:
-        if not self.batch_size:
+    def _views(self, order: Tensor, size: int) -> Iterator[View]:
+        if not 0 < size < len(order):
             yield self.graph.to(self.device).view()
             return
-        for graphs in order.to(self.graph.x.device).tensor_split(count_parts(len(order), self.batch_size)):
+        for graphs in order.to(self.graph.x.device).tensor_split(count_parts(len(order), size)):
             yield self.graph.select(graphs)[0].to(self.device).view()
 
 

@@ -19,6 +19,12 @@ SIZES: Rule = ("one or more positive integers", lambda values: len(values) > 0 a
 OPTIONAL_SIZES: Rule = ("positive integers", lambda values: all(value > 0 for value in values))
 
 
+# The built-in parts, named here too so that the command's help need not import them.
+PART_NAMES = {
+    "encoder": ("gcn", "gat", "gin"),
+    "objective": ("simclr", "simsiam", "jse", "bgrl", "cca-ssg", "lagraph"),
+    "guide": ("sam", "heatmap", "random", "shuffled", "degree", "pagerank"),
+}
 VIEWS = ("mask", "adaptive", "hide-nodes", "drop-nodes", "subgraph", "diffusion", "clean")
 
 
@@ -42,6 +48,9 @@ class Settings:
     activation: str = _setting("relu", "GCN's and GAT's activation", choices=("relu", "prelu", "elu"))
     hops: int = _setting(1, "propagation steps in each GCN layer", POSITIVE)
     heads: int = _setting(1, "attention heads in each GAT layer", POSITIVE)
+    readout: str = _setting(
+        "sum", "how a graph's nodes are pooled", choices=("sum", "mean", "mean-size", "asinh")
+    )
     head_width: int = _setting(128, "width of the objective's heads", POSITIVE)
     max_degree: int = _setting(
         0, "without features, nodes get their one-hot degree up to this; 0 gives a constant", NOT_NEGATIVE

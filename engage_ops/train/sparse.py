@@ -9,7 +9,6 @@ from functools import cached_property
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 
@@ -17,13 +16,12 @@ class Pattern:
     """Where a matrix has entries. They may come in any order, and may repeat."""
 
     def __init__(self, rows: Tensor, columns: Tensor, shape: tuple[int, int]) -> None:
-        index_type = torch.int32 if max(len(rows), *shape) < 2**31 else torch.int64
+        index_type = torch.int32 if max(rows.size(0), *shape) < 2**31 else torch.int64
         self.rows, self.columns, self.shape = rows.to(index_type), columns.to(index_type), shape
-        sorted_rows, order = self.rows.sort(stable=True)
-        bounds = torch.arange(shape[0] + 1, dtype=index_type, device=rows.device)
-        self._offsets = torch.searchsorted(sorted_rows, bounds).to(index_type)
-        self._order = order.to(index_type)
-        self._sorted_columns = self.columns[order]
+        self._offsets = self.rows.new_zeros(shape[0] + 1)
+        self._offsets[1:].index_add_(0, self.rows, torch.ones_like(self.rows)).cumsum_(0)
+        self._order = _stable_order(self.rows, shape[0]).to(index_type)
+        self._sorted_columns = self.columns.index_select(0, self._order)
 
     @cached_property
     def transposed(self) -> "Pattern":
@@ -32,22 +30,17 @@ class Pattern:
 
     def multiply(self, values: Tensor, dense: Tensor) -> Tensor:
         """The product with `dense`, without gradients."""
-        values = values.index_select(0, self._order)
         # Sums over many neighbours need float32, whatever the precision of the dense layers.
-        with torch.autocast(dense.device.type, enabled=False):
-            product = self._csr_product if dense.is_cuda else self._bag_product
-            return product(values, dense.to(values.dtype).contiguous()).to(dense.dtype)
+        if dense.dtype != values.dtype:
+            return self.multiply(values, dense.to(values.dtype)).to(dense.dtype)
+        product = self._csr_product if dense.is_cuda else self._bag_product
+        return product(values.index_select(0, self._order), dense.detach().contiguous())
 
     def _bag_product(self, values: Tensor, dense: Tensor) -> Tensor:
         # On the CPU this is about three times as fast as torch's CSR product.
-        return F.embedding_bag(
-            self._sorted_columns,
-            dense.detach(),
-            self._offsets,
-            mode="sum",
-            per_sample_weights=values,
-            include_last_offset=True,
-        )
+        return torch.embedding_bag(
+            dense, self._sorted_columns, self._offsets, False, 0, False, values, include_last_offset=True
+        )[0]
 
     def _csr_product(self, values: Tensor, dense: Tensor) -> Tensor:
         with warnings.catch_warnings():
@@ -55,7 +48,15 @@ class Pattern:
             matrix = torch.sparse_csr_tensor(
                 self._offsets, self._sorted_columns, values, self.shape, check_invariants=False
             )
-        return matrix @ dense
+        with torch.autocast(dense.device.type, enabled=False):
+            return matrix @ dense
+
+
+def _stable_order(keys: Tensor, limit: int) -> Tensor:
+    if keys.is_cpu and limit <= 2**16:
+        # NumPy sorts 16-bit keys by radix. On a batch, torch's sort would be a large part of the step.
+        return torch.from_numpy(keys.numpy().astype("uint16").argsort(kind="stable"))
+    return keys.argsort(stable=True)
 
 
 class SparseMatrix:
@@ -65,7 +66,9 @@ class SparseMatrix:
         self.pattern, self.values = pattern, values
 
     def __matmul__(self, dense: Tensor) -> Tensor:
-        return _Product.apply(self.pattern, self.values, dense)
+        if torch.is_grad_enabled() and (dense.requires_grad or self.values.requires_grad):
+            return _Product.apply(self.pattern, self.values, dense)
+        return self.pattern.multiply(self.values, dense)
 
     def to_dense(self) -> Tensor:
         entries = (self.pattern.rows, self.pattern.columns)

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, replace
 from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
@@ -21,7 +21,6 @@ from .batches import Batch, Subgraphs, WholeGraph, make_batches
 from .choices import CUSTOM, PARTS, resolve_device, resolve_settings
 from .distributed import join_torchrun, rank, world_size
 from .encoders import ENCODERS, Custom, Encoder
-from .evaluation import Accuracy, evaluate
 from .graph import Graph
 from .guides import GUIDES, Guide
 from .inference import CleanPass
@@ -31,6 +30,9 @@ from .seeding import derive_seed, seeded
 from .settings import Settings
 from .step import GraphedStep, Model, Step, autocast, tensor_cores
 from .storage import read_checkpoint, write_checkpoint
+
+if TYPE_CHECKING:
+    from .evaluation import Accuracy
 
 CHECKPOINT_SECONDS = 30.0
 
@@ -149,8 +151,10 @@ class Trainer:
         self._calibrate()
         return scores
 
-    def evaluate(self) -> Accuracy:
+    def evaluate(self) -> "Accuracy":
         """The accuracy of a classifier on `embed()`, given the labels in `data.y`."""
+        from .evaluation import evaluate  # only this needs scikit-learn, which takes a second to import
+
         return evaluate(self.embed(), self.labels, self.level, self.seed)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -265,7 +269,7 @@ class Trainer:
                 )
             encoder = ENCODERS[settings.encoder](self.graph.x.size(1), settings)
         network = (encoder if isinstance(encoder, Encoder) else Custom(encoder)).to(self.device)
-        network.num_features = self.graph.x.size(1)
+        network.num_features, network.readout = self.graph.x.size(1), settings.readout
         # A trial on one batch finds the width, and gives lazy layers their shapes.
         trial = next(self._batches.epoch(torch.Generator().manual_seed(0)))
         width = CleanPass(network, trial.graph, 0, self.device).embeddings().size(1)

@@ -56,11 +56,38 @@ def test_values_and_gradients_equal_pyg(name, options, features, density):
     assert_close(*gradients, atol=2e-3, rtol=1e-3)
 
 
-def test_a_graph_is_the_sum_of_its_nodes_in_every_layer():
-    batch = Batch.from_data_list(molecules())
+@pytest.mark.parametrize("name", ENCODERS)
+@pytest.mark.parametrize("density", [1.0, 0.03])
+def test_anchors_are_rows_of_the_last_layer(name, density):
+    view, anchors = to_graph(awkward_graph(200, density)).view(), torch.tensor([7, 0, 39])
+    encoder = ENCODERS[name](200, Settings(widths=(10, 16)))
+    assert_close(encoder.embed(view, anchors), encoder.layers(view)[-1][anchors])
+
+
+@pytest.mark.parametrize("readout", ["sum", "mean", "mean-size", "asinh"])
+def test_a_graph_is_its_nodes_pooled_in_every_layer(readout):
+    empty = Data(torch.empty(0, 5), torch.empty(2, 0, dtype=torch.long), y=torch.tensor([0]), num_nodes=0)
+    batch = Batch.from_data_list([*molecules(), empty, *molecules(2), empty])
     view, encoder = to_graph(batch).view(), ENCODERS["gin"](5, Settings(widths=(6, 4)))
-    expected = global_add_pool(torch.cat(encoder.layers(view), dim=1), batch.batch)
-    assert_close(encoder.embed(view), expected)
+    encoder.readout = readout
+    sums = global_add_pool(torch.cat(encoder.layers(view), dim=1), batch.batch, batch.num_graphs)
+    sizes = batch.ptr.diff().clamp(min=1)[:, None]
+    expected = {
+        "sum": sums,
+        "mean": sums / sizes,
+        "mean-size": sums / sizes + sizes.log() / 4,
+        "asinh": sums.asinh(),
+    }[readout]
+    actual, direction = encoder.embed(view), torch.randn_like(sums)
+    assert_close(actual, expected)
+    gradients = [torch.autograd.grad(z, list(encoder.parameters()), direction) for z in (actual, expected)]
+    assert_close(*gradients, atol=1e-3, rtol=1e-3)
+
+
+def test_a_pattern_with_more_rows_than_16_bits_count():
+    rows, dense = torch.tensor([2**16, 3, 0, 2**16]), torch.randn(4, 2)
+    matrix = SparseMatrix(Pattern(rows, torch.arange(4), (2**16 + 1, 4)), torch.rand(4))
+    assert_close(matrix @ dense, matrix.to_dense() @ dense)
 
 
 def test_sparse_product_gradients():

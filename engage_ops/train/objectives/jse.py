@@ -13,6 +13,7 @@ from ..batches import Batch
 from ..distributed import gather
 from ..encoders import Encoder
 from ..graph import View
+from ..readout import pool
 from ..settings import Settings
 from .base import Objective
 
@@ -43,8 +44,7 @@ class JSE(Objective):
         nodes = [torch.cat(encoder.layers(view), dim=1) for view in views]
         # Means, and the usual scale of a dot product, keep the discriminator from starting saturated.
         summaries = [
-            self.bilinear(view.graph.pooling @ rows / view.graph.sizes.clamp(min=1)[:, None])
-            / rows.size(1) ** 0.5
+            self.bilinear(pool(view.graph, [rows], "mean")) / rows.size(1) ** 0.5
             for view, rows in zip(views, nodes, strict=True)
         ]
         losses = []

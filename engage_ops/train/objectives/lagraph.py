@@ -11,6 +11,7 @@ from ..batches import Batch
 from ..distributed import gather
 from ..encoders import Encoder
 from ..graph import View
+from ..readout import pool
 from ..settings import Settings
 from .base import Objective
 
@@ -35,7 +36,7 @@ class LaGraph(Objective):
                 x, hidden = x[batch.anchors], hidden[batch.anchors]
         else:
             nodes = torch.cat(encoder.layers(view1), dim=1)
-            z1 = graph.pooling @ nodes
+            z1 = pool(graph, [nodes], encoder.readout)
         errors = gather((self.decoder(nodes) - x).square().sum(1, keepdim=True))
 
         z1, z2, hidden = (
