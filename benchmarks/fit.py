@@ -19,7 +19,9 @@ def as_data_list(graph: inputs.Graph) -> list[Data]:
         return [Data(graph.x, graph.edge_index)]
     rows = graph.x.split(graph.ptr.diff().tolist())
     edges = graph.edge_index.tensor_split(torch.searchsorted(graph.edge_index[0], graph.ptr[1:-1]), dim=1)
-    return [Data(x, ends - first) for x, ends, first in zip(rows, edges, graph.ptr[:-1].tolist(), strict=True)]
+    return [
+        Data(x, ends - first) for x, ends, first in zip(rows, edges, graph.ptr[:-1].tolist(), strict=True)
+    ]
 
 
 def compare(name: str, device: torch.device) -> tuple[list[float], list[int]]:
@@ -41,7 +43,9 @@ def main() -> None:
     parser.add_argument("--device", type=torch.device, default=measure.DEFAULT_DEVICE)
     options = parser.parse_args()
     print(f"{measure.describe(options.device)}\n")
-    print("| input | PyTorch, s | engage, s | speed-up | PyTorch, MB | engage, MB |\n|---|--:|--:|--:|--:|--:|")
+    print(
+        "| input | PyTorch, s | engage, s | speed-up | PyTorch, MB | engage, MB |\n|---|--:|--:|--:|--:|--:|"
+    )
     for name in options.inputs:
         (theirs, ours), peaks = compare(name, options.device)
         memory = " | ".join(f"{peak / 1e6:,.0f}" for peak in peaks)

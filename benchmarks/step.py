@@ -48,7 +48,10 @@ def compare(name: str, options: argparse.Namespace) -> tuple[list[float], list[i
     """The seconds and the peak bytes of a step: PyTorch's, then ours."""
     device, settings = options.device, settings_for(name, options)
     graphs = load_dataset(name, options.root)
-    plain, trainer = PlainTrainer(graphs, settings, device), Trainer(graphs, device=device, **asdict(settings))
+    plain, trainer = (
+        PlainTrainer(graphs, settings, device),
+        Trainer(graphs, device=device, **asdict(settings)),
+    )
     steps = {"PyTorch": lambda: plain.epoch(0), "engage": lambda: trainer._train_epoch(0, hide_progress=True)}
     peaks = [measure.peak_bytes(step, device) for step in steps.values()]
     for _ in range(5 if options.cuda_graph else 0):  # until the graph is captured

@@ -1,20 +1,37 @@
 """Trains graph encoders on guided views. It needs the `train` extra: `pip install 'engage-ops[train]'`."""
 
-from .datasets import load_dataset
-from .evaluation import evaluate
-from .objectives import Objective
-from .runs import load_run
-from .settings import Settings
-from .trainer import Diverged, Trainer
-from .tuned import tuned_settings
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-__all__ = [
-    "Diverged",
-    "Objective",
-    "Settings",
-    "Trainer",
-    "evaluate",
-    "load_dataset",
-    "load_run",
-    "tuned_settings",
-]
+if TYPE_CHECKING:
+    from .datasets import load_dataset as load_dataset
+    from .evaluation import evaluate as evaluate
+    from .objectives import Objective as Objective
+    from .runs import load_run as load_run
+    from .settings import Settings as Settings
+    from .trainer import Diverged as Diverged
+    from .trainer import Trainer as Trainer
+    from .tuned import tuned_settings as tuned_settings
+
+# Each name is imported at its first use: PyG and scikit-learn take seconds, and not every use needs them.
+_MODULES = {
+    "Diverged": "trainer",
+    "Objective": "objectives",
+    "Settings": "settings",
+    "Trainer": "trainer",
+    "evaluate": "evaluation",
+    "load_dataset": "datasets",
+    "load_run": "runs",
+    "tuned_settings": "tuned",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_MODULES[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -20,7 +20,7 @@ from .distributed import rank, world_size
 from .evaluation import UnusableLabels, evaluate
 from .names import find_name
 from .settings import Settings
-from .storage import atomic_file, read_results, write_results
+from .storage import atomic_file, read_checkpoint, read_results, write_results
 from .trainer import Trainer
 
 RESULTS, EMBEDDINGS, CHECKPOINT = "results.json", "embeddings.npy", "checkpoint.pt"
@@ -79,6 +79,14 @@ def finished_seeds(results_file: Path | None, dataset: str, settings: Settings) 
     if changes:
         raise ValueError(f"{results_file} belongs to another run: {'; '.join(changes)}")
     return stored["runs"]
+
+
+def stored_settings(folder: Path) -> dict[str, Any]:
+    """The settings of the run in `folder`, or none if it has saved nothing yet."""
+    for name, read in ((RESULTS, read_results), (CHECKPOINT, read_checkpoint)):
+        if (folder / name).exists():
+            return asdict(Settings.from_dict(read(folder / name)["settings"]))
+    return {}
 
 
 def load_run(folder: str | os.PathLike[str], root: str | os.PathLike[str], **arguments: Any) -> Trainer:

@@ -6,10 +6,11 @@ from dataclasses import fields
 
 import numpy as np
 import pytest
+from helpers import run_python
 from train_samples import communities
 
 from engage_ops.cli import main
-from engage_ops.train import Settings, evaluation, load_dataset, load_run, runs, tuned
+from engage_ops.train import Settings, choices, evaluation, load_dataset, load_run, runs, tuned
 from engage_ops.train.reproduce.sweep import sweep_cells
 from engage_ops.train.reproduce.tables import clearly_above, table_cells
 
@@ -95,6 +96,31 @@ def test_resume_finishes_the_remaining_seeds(train, out, monkeypatch):
     assert resumed[0] == first and len(list(out.iterdir())) == 3
     train("--seeds", "3", "--overwrite")
     assert [run["final_loss"] for run in results(out)["runs"]] == [run["final_loss"] for run in resumed]
+
+
+@pytest.mark.parametrize("evaluated", [True, False])
+def test_resume_keeps_the_settings_of_the_run(train, out, monkeypatch, evaluated):
+    train("--method", "graphcl")
+    before = results(out)["settings"]
+    if not evaluated:
+        (out / "results.json").unlink()
+    monkeypatch.setitem(tuned.GRAPH_DEFAULTS, "readout", "mean")  # as a later release might
+    assert train("--method", "graphcl", "--resume", "--seeds", "2") == 0
+    assert results(out)["settings"] == before and results(out)["seeds"] == 2
+
+
+def test_help_names_every_part_without_importing_any():
+    result = run_python(
+        """
+        import sys
+        sys.modules.update(dict.fromkeys(["torch_geometric", "sklearn", "matplotlib"]))
+        from engage_ops.cli import main
+        assert main(["train", "--dataset", "Cora", "--root", "."]) == 1
+        main(["train", "--help"])
+        """
+    )
+    assert result.returncode == 0 and "pip install 'engage-ops[train]'" in result.stderr
+    assert all("|".join(names) in result.stdout for names in choices.PARTS.values())
 
 
 @pytest.mark.parametrize(

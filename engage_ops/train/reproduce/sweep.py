@@ -15,8 +15,6 @@ from .tables import CONTROLS, cell_for
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-LAMBDAS = (-3.0, -2.0, -1.0, 0.0, 1.0, 2.0, 3.0)
-
 
 def sweep_cells(datasets: Sequence[str], objective: str, lambdas: Sequence[float]) -> list[Cell]:
     return [

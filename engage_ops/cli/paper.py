@@ -1,0 +1,53 @@
+"""`engage reproduce`, `engage sweep` and `engage compare`."""
+
+import argparse
+
+from engage_ops.train.choices import PARTS
+from engage_ops.train.datasets import canonical_name
+from engage_ops.train.methods import METHODS
+from engage_ops.train.names import match_name
+from engage_ops.train.reproduce.cells import run_cells
+from engage_ops.train.reproduce.methods import format_methods, method_cells
+from engage_ops.train.reproduce.paper import DATASETS
+from engage_ops.train.reproduce.sweep import draw_sweep, sweep_cells
+from engage_ops.train.reproduce.tables import format_tables, table_cells
+from engage_ops.train.storage import atomic_file
+
+
+def reproduce(arguments: argparse.Namespace) -> None:
+    cells = table_cells()
+    for kind, known in (PARTS | {"dataset": DATASETS}).items():
+        if names := getattr(arguments, f"{kind}s"):
+            chosen = [match_name(kind, canonical_name(name), known) for name in names]
+            cells = [cell for cell in cells if getattr(cell, kind) in chosen]
+    try:
+        if not arguments.tables_only:
+            run_cells(cells, arguments.root, arguments.out, arguments.seeds, arguments.device)
+    finally:
+        tables = format_tables(arguments.out)
+        with atomic_file(arguments.out / "tables.md") as file:
+            file.write(tables.encode())
+    print(tables)
+
+
+def sweep(arguments: argparse.Namespace) -> None:
+    objective = match_name("objective", arguments.objective, PARTS["objective"])
+    datasets = [match_name("dataset", canonical_name(name), DATASETS) for name in arguments.datasets]
+    lambdas = sorted(set(arguments.lambdas))
+    cells = sweep_cells(datasets, objective, lambdas)
+    run_cells(cells, arguments.root, arguments.out, arguments.seeds, arguments.device)
+    picture = arguments.out / f"sweep-{objective}.png"
+    draw_sweep(arguments.out, datasets, objective, lambdas, picture)
+    print(f"Wrote {picture}")
+
+
+def compare(arguments: argparse.Namespace) -> None:
+    datasets = [match_name("dataset", canonical_name(name), DATASETS) for name in arguments.datasets]
+    methods = [match_name("method", name, METHODS) for name in arguments.methods]
+    rows = [row for dataset in datasets for row in method_cells(dataset, methods).values()]
+    cells = [cell for row in rows for cell in row.values()]
+    run_cells(cells, arguments.root, arguments.out, arguments.seeds, arguments.device)
+    table = format_methods(datasets, methods, arguments.root, arguments.out, arguments.device)
+    with atomic_file(arguments.out / "methods.md") as file:
+        file.write(table.encode())
+    print(table)
