@@ -5,7 +5,7 @@
 #include "core/augment.h"
 #include "core/fixed_product.h"
 #include "core/info_nce_pairs.h"
-#include "core/knn.h"
+#include "core/knn_setup.h"
 #include "core/select_edges.h"
 
 namespace engage::backend {

@@ -1,7 +1,6 @@
 // Neighbour search: the minima of a tile, and the per-row steps of core/knn.h on one thread each.
 #include <algorithm>
 #include <atomic>
-#include <vector>
 
 #include "core/backend.h"
 #include "cpu/checks.h"
@@ -51,68 +50,6 @@ void find_minima(const KnnTile& job, int64_t row_group) {
   }
 }
 
-// One row's squared distances in its own precision. `columns` is z transposed, so that no sum runs
-// across a vector.
-template <class T>
-void rough_distances(const Rows& z, int64_t row, const T* columns, int64_t padded, T* distances) {
-  constexpr int kVectors = kGroup / kLanes<T>;
-  const T* own = z.row<T>(row);
-  for (int64_t first = 0; first < padded; first += kGroup) {
-    Vector<T> sums[kVectors] = {};
-    for (int64_t c = 0; c < z.width; ++c) {
-      for (int v = 0; v < kVectors; ++v) {
-        const Vector<T> gap = load(columns + first * z.width + c * kGroup + v * kLanes<T>) - own[c];
-        sums[v] = multiply_add(gap, gap, sums[v]);
-      }
-    }
-    for (int v = 0; v < kVectors; ++v) store(distances + first + v * kLanes<T>, sums[v]);
-  }
-}
-
-// At least k + 1 of the distances, the row's own among them, are no larger than this.
-template <class T>
-T upper_limit(const T* distances, int64_t rows, int64_t k) {
-  const int64_t parts = lesser(rows, 2 * k + 2);
-  T least[kGroup];
-  if (parts > kGroup) return kInfinity;
-  for (int64_t part = 0; part < parts; ++part) {
-    least[part] = kInfinity;
-    for (int64_t row = part; row < rows; row += parts) least[part] = lesser(distances[row], least[part]);
-  }
-  T limit = kInfinity;
-  for (int64_t part = 0; part < parts; ++part) {
-    int within = 0;
-    for (int64_t other = 0; other < parts; ++other) within += least[other] <= least[part];
-    limit = lesser(limit, within > k ? least[part] : kInfinity);
-  }
-  return limit;
-}
-
-template <class T>
-void search_all_pairs(const Search& job) {
-  const Rows& z = job.z;
-  std::vector<T> columns(job.padded * z.width);
-  for (int64_t row = 0; row < z.count; ++row) {
-    T* target = columns.data() + row / kGroup * kGroup * z.width + row % kGroup;
-    for (int64_t c = 0; c < z.width; ++c) target[c * kGroup] = z.row<T>(row)[c];
-  }
-  std::atomic<bool> finite = true;
-  parallel(z.count, job.padded * z.width / 8 + 500, [&](int64_t begin, int64_t end) {
-    std::vector<T> rough(job.padded);
-    for (int64_t row = begin; row < end; ++row) {
-      rough_distances(z, row, columns.data(), job.padded, rough.data());
-      // Wide enough for the rounding and the underflow of two rough sums.
-      const T limit = upper_limit(rough.data(), z.count, job.k) * T(1 + (z.width + 4) * 0x1p-22) +
-                      T(kTinyDistance * z.width);
-      const auto may_win = [&](int64_t other) {
-        return !(rough[other] > limit && rough[other] < kHugeDistance);
-      };
-      if (!search_directly<T>(OneThread{}, job, row, may_win)) finite = false;
-    }
-  });
-  if (!finite) reject_embedding(z);
-}
-
 template <class T>
 void set_up(const KnnSetup& job) {
   const Rows& z = job.search.z;
@@ -149,10 +86,6 @@ void refine(const KnnTile& job) {
 }  // namespace engage::cpu
 
 namespace engage::backend {
-
-void knn_direct(const Search& job, Queue) {
-  job.z.type == Real::kFloat32 ? cpu::search_all_pairs<float>(job) : cpu::search_all_pairs<double>(job);
-}
 
 void knn_setup(const KnnSetup& job, Queue) {
   STD_TORCH_CHECK(job.operand_type != OperandType::kFloat16, "the CPU does not multiply in float16");
