@@ -27,7 +27,7 @@ HARD = {
 # Nothing was tuned to these. All but the first two and the last are changes to one mid-sized graph.
 UNTUNED: dict[str, Callable[[], "Graph"]] = {
     "molecule": lambda: _single(14, 30, 7, 32),
-    "50000-graphs": lambda: _batch(torch.randint(1, 12, (50_000,))),
+    "50000-graphs": lambda: batch_of(torch.randint(1, 12, (50_000,))),
     "hubs": lambda: _changed(edge_index=lambda e: (5_000 * torch.rand(e.shape) ** 6).long()),
     "shuffled-edges": lambda: _changed(edge_index=lambda e: e[:, torch.randperm(e.size(1))]),
     "odd-widths": lambda: _single(5_003, 100_003, 13, 51),
@@ -68,7 +68,7 @@ def load(name: str, root: Path | None, device: torch.device) -> Graph:
         if name in HARD:
             z = HARD[name](torch.randn(10_000, 128))
             return Graph(z, torch.empty(2, 0, dtype=torch.int64), z)
-        return _batch(torch.tensor(BATCHES[name])) if name in BATCHES else _single(*SIZES[name])
+        return batch_of(torch.tensor(BATCHES[name])) if name in BATCHES else _single(*SIZES[name])
 
 
 def _single(nodes: int, edges: int, features: int, width: int) -> Graph:
@@ -83,7 +83,7 @@ def _changed(**changes: Callable[[Tensor], Tensor]) -> Graph:
     return replace(graph, **{name: change(getattr(graph, name)) for name, change in changes.items()})
 
 
-def _batch(sizes: Tensor) -> Graph:
+def batch_of(sizes: Tensor) -> Graph:
     """Four edges from each node, within its graph."""
     ptr = torch.cat([sizes.new_zeros(1), sizes.cumsum(0)])
     nodes = int(ptr[-1])
