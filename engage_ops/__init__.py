@@ -19,7 +19,7 @@ from engage_ops.ivf import IVFSearch
 from engage_ops.reference import rescale
 from engage_ops.scores import sam
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "GuidedAugment",
