@@ -3,7 +3,6 @@
 import json
 import math
 import os
-import pickle
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -58,18 +57,13 @@ def write_checkpoint(path: Path, content: dict[str, Any]) -> None:
 def read_checkpoint(path: Path) -> dict[str, Any]:
     with path.open("rb") as file:
         try:
-            if zipfile.ZipFile(file).testzip():  # torch.load ignores the checksums
+            # torch.load ignores the checksums. They are all 0 if torch.save was told to skip them.
+            archive = zipfile.ZipFile(file)
+            if any(entry.CRC for entry in archive.infolist()) and archive.testzip():
                 raise zipfile.BadZipFile
             file.seek(0)
             content = torch.load(file, map_location="cpu", weights_only=True)
-        except (
-            zipfile.BadZipFile,
-            pickle.UnpicklingError,
-            RuntimeError,
-            EOFError,
-            OSError,
-            ValueError,
-        ) as error:
+        except Exception as error:  # damaged bytes can make the two readers raise almost anything
             raise ValueError(f"{path} is damaged, or is not an {CHECKPOINT.name} file") from error
     return _checked(CHECKPOINT, content, path)
 

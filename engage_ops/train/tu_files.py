@@ -66,10 +66,8 @@ def _read(file: Path, kind: type, copies: Path) -> np.ndarray:
 
 def _check(tables: dict[str, np.ndarray], files: dict[str, Path]) -> None:
     edges, graph_of = tables["A"], tables["graph_indicator"].ravel()
-    if graph_of[:1].tolist() != [1] or not np.isin(np.diff(graph_of), (0, 1)).all():
-        raise ValueError(
-            f"{files['graph_indicator']} must number the graphs from 1, in order and without gaps"
-        )
+    if (np.diff(graph_of, prepend=1) < 0).any():
+        raise ValueError(f"{files['graph_indicator']} must number the graphs from 1, in order")
     if edges.shape[1] != 2 or len(edges) < 2:
         raise ValueError(
             f"{files['A']} must have two or more lines of two nodes, got shape {list(edges.shape)}"

@@ -107,6 +107,13 @@ def test_unreadable_checkpoints_name_their_cause(tmp_path):
             Trainer.load(path, triangle())
 
 
+def test_a_checkpoint_without_checksums_opens(tmp_path, request):
+    torch.serialization.set_crc32_options(False)
+    request.addfinalizer(lambda: torch.serialization.set_crc32_options(True))
+    trainer = Trainer(triangle(), **SMALL).fit(tmp_path / "run.pt", progress=False)
+    assert torch.equal(Trainer.load(tmp_path / "run.pt", triangle()).embed(), trainer.embed())
+
+
 def test_infinite_lambdas_are_valid_json(tmp_path):
     path, settings = tmp_path / "results.json", {"lambda_e": math.inf, "lambda_f": -math.inf}
     storage.write_results(path, {"dataset": "Cora", "settings": settings, "runs": []})
