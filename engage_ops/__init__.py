@@ -3,6 +3,8 @@
 Importing the package registers the operators as ``torch.ops.engage.NAME``. It needs only torch.
 """
 
+from torch.compiler import config as _compiler_config
+
 from engage_ops import reference
 from engage_ops.augment import GuidedAugment
 from engage_ops.functional import (
@@ -20,6 +22,9 @@ from engage_ops.reference import rescale
 from engage_ops.scores import sam
 
 __version__ = "0.2.0"
+
+# torch.compile's disk cache knows an op by its name alone, and would replay an earlier release's kernels.
+_compiler_config.cache_key_tag += f" engage_ops {__version__}"
 
 __all__ = [
     "GuidedAugment",

@@ -87,6 +87,19 @@ def test_compiles_once_for_all_shapes(device, name):
         )
 
 
+def test_compiled_code_of_another_release_is_not_reused(tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
+    counts, tag = torch._dynamo.utils.counters["aot_autograd"], torch.compiler.config.cache_key_tag
+    hits = []
+    for release in ("0.0.1", "0.0.1", engage_ops.__version__):
+        torch.compiler.reset()
+        before = counts["autograd_cache_hit"]
+        with torch.compiler.config.patch(cache_key_tag=tag.replace(engage_ops.__version__, release)):
+            torch.compile(engage_ops.knn, fullgraph=True)(torch.rand(9, 2), 2)
+        hits.append(counts["autograd_cache_hit"] - before)
+    assert hits == [0, 1, 0]
+
+
 def test_two_calls_in_one_compiled_training_step_draw_differently(device):
     (scores, edges, _), _ = sample("guided_edge_mask", device)
     weight = torch.ones(edges.size(1), device=device, requires_grad=True)
