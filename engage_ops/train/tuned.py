@@ -18,8 +18,8 @@ GRAPH_DEFAULTS: Values = dict(encoder="gin", widths=(32, 32, 32), batch_size=128
 LARGE_GRAPH = 100_000  # nodes; above this, searching all of them for neighbours costs more than training
 LARGE_GRAPH_DEFAULTS: Values = dict(widths=(256,), fanout=(10, 5), epochs=3)
 
-_AMAZON: Values = dict(
-    widths=(1024, 512), hops=1, activation="prelu", head_width=256, temperature=0.2, epochs=1000, batch_size=0
+_AMAZON: Values = dict(widths=(1024,), hops=1, activation="prelu", temperature=0.2, refresh=25) | dict(
+    warmup=0, lambda_f=-2, feature_drop=0.1
 )
 
 # What differs from the defaults of the level. A key such as "Cora gat" or "Cora simsiam" adds to "Cora".
@@ -31,19 +31,21 @@ TUNED: dict[str, Values] = {
     "CiteSeer": dict(epochs=50, temperature=0.9, weight_decay=1e-3, edge_drop=0.5, feature_drop=0.6),
     "CiteSeer gat": dict(widths=(512,)),
     "CiteSeer simsiam": dict(epochs=30, lr=3e-3),
-    "PROTEINS": dict(widths=(32, 32), lr=1e-2, epochs=15, warmup=0, lambda_e=-2, lambda_f=3),
-    "PTC_MR": dict(widths=(32,) * 5, lr=1e-4, lambda_e=2, lambda_f=3),
-    "PTC_MR simsiam": dict(widths=(32,) * 8),
-    "IMDB-BINARY": dict(max_degree=135, lr=1e-2),
-    # Starting points, most of them the models that the paper's authors released.
     "Photo": _AMAZON,
     "Computers": _AMAZON,
+    "PROTEINS": dict(
+        widths=(64,) * 3, readout="mean-size", lr=1e-2, epochs=15, warmup=0, lambda_e=-2, lambda_f=3
+    ),
+    "PTC_MR": dict(widths=(512,) * 6, readout="mean", lr=1e-6, epochs=5, lambda_e=2, lambda_f=3),
+    "NCI1": dict(widths=(256,) * 6, readout="asinh", lr=1e-4, epochs=2, warmup=0)
+    | dict(lambda_e=-2, lambda_f=-2, undirected=False),
+    "COLLAB": dict(widths=(256,), readout="mean-size", epochs=3, lambda_e=-1, lambda_f=-1),
+    "DD": dict(widths=(64, 64), readout="mean-size", epochs=5, lambda_e=-1, lambda_f=3),
+    "REDDIT-BINARY": dict(readout="asinh", lr=1e-4, epochs=5, lambda_e=-1, lambda_f=-2, max_degree=0),
+    "IMDB-BINARY": dict(max_degree=135, lr=1e-2),
+    # Untested starting points: the models that the paper's authors released.
     "WikiCS": dict(widths=(4096, 512), hops=1, head_width=512, lr=1e-5, temperature=0.7, epochs=200)
     | dict(batch_size=0, lambda_e=-3, lambda_f=-3),
-    "NCI1": dict(widths=(512,) * 6, lr=1e-4, lambda_e=-2, lambda_f=-2, undirected=False),
-    "DD": dict(widths=(256,) * 5, lr=5e-4, lambda_e=-1, lambda_f=3),
-    "COLLAB": dict(widths=(64,) * 5, lambda_e=-1, lambda_f=-1),
-    "REDDIT-BINARY": dict(widths=(96,) * 5, lr=5e-4, lambda_e=-1, lambda_f=-2, max_degree=0),
     "REDDIT-MULTI-5K": dict(widths=(64, 64), lr=1e-4, lambda_e=3, lambda_f=-3, max_degree=0),
 }
 
