@@ -21,7 +21,7 @@ from engage_ops.ivf import IVFSearch
 from engage_ops.reference import rescale
 from engage_ops.scores import sam
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # torch.compile's disk cache knows an op by its name alone, and would replay an earlier release's kernels.
 _compiler_config.cache_key_tag += f" engage_ops {__version__}"

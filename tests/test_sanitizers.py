@@ -43,7 +43,7 @@ def test_sanitizers_find_nothing(sanitize, runtime, chosen):
         "errors",
         "reliability",
     ]
-    files = [ROOT / f"tests/test_{name}.py" for name in modules]
+    files = [ROOT / f"tests/ops/test_{name}.py" for name in modules]
     command = [sys.executable, "-m", "pytest", "-qs", "-p", "no:cacheprovider", "-k", chosen, *files]
     result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-6000:]

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, NoReturn, TypeAlias, get_origin
 
 from engage_ops import __version__
-from engage_ops.train.methods import METHODS
-from engage_ops.train.settings import PART_NAMES, Settings
+from engage_ops.train.config.presets import METHODS
+from engage_ops.train.config.settings import PART_NAMES, Settings
 
 Commands: TypeAlias = "argparse._SubParsersAction[Parser]"
 FIGURE_DATASETS = ["DD", "PROTEINS", "REDDIT-BINARY"]  # those of the paper's Fig. 4 and 5

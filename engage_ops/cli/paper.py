@@ -2,16 +2,16 @@
 
 import argparse
 
-from engage_ops.train.choices import PARTS
-from engage_ops.train.datasets import canonical_name
-from engage_ops.train.methods import METHODS
-from engage_ops.train.names import match_name
-from engage_ops.train.reproduce.cells import run_cells
-from engage_ops.train.reproduce.methods import format_methods, method_cells
-from engage_ops.train.reproduce.paper import DATASETS
-from engage_ops.train.reproduce.sweep import draw_sweep, sweep_cells
-from engage_ops.train.reproduce.tables import format_tables, table_cells
-from engage_ops.train.storage import atomic_file
+from engage_ops.paper.cells import run_cells
+from engage_ops.paper.method_table import format_methods, method_cells
+from engage_ops.paper.published import DATASETS
+from engage_ops.paper.sweep import draw_sweep, sweep_cells
+from engage_ops.paper.tables import format_tables, table_cells
+from engage_ops.train.config.presets import METHODS
+from engage_ops.train.config.resolve import PARTS
+from engage_ops.train.config.spelling import match_name
+from engage_ops.train.data.datasets import canonical_name
+from engage_ops.train.runs.storage import atomic_file
 
 
 def reproduce(arguments: argparse.Namespace) -> None:

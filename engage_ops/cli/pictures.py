@@ -6,9 +6,9 @@ from pathlib import Path
 
 from engage_ops.explain import log_sparsity, pictures
 from engage_ops.train import Trainer, load_dataset, load_run
-from engage_ops.train.choices import resolve_settings
-from engage_ops.train.datasets import canonical_name
-from engage_ops.train.inputs import collate
+from engage_ops.train.config.resolve import resolve_settings
+from engage_ops.train.data.datasets import canonical_name
+from engage_ops.train.data.inputs import collate
 
 
 def explain(arguments: argparse.Namespace) -> None:

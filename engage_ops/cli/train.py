@@ -5,12 +5,12 @@ from dataclasses import asdict, fields
 from pathlib import Path
 
 from engage_ops.train import distributed
-from engage_ops.train.choices import PARTS, resolve_device, resolve_settings, with_method
-from engage_ops.train.datasets import canonical_name, load_dataset
-from engage_ops.train.inputs import collate
-from engage_ops.train.names import match_name
-from engage_ops.train.runs import RESULTS, run_files, run_seeds, stored_settings
-from engage_ops.train.settings import Settings
+from engage_ops.train.config.resolve import PARTS, resolve_device, resolve_settings, with_method
+from engage_ops.train.config.settings import Settings
+from engage_ops.train.config.spelling import match_name
+from engage_ops.train.data.datasets import canonical_name, load_dataset
+from engage_ops.train.data.inputs import collate
+from engage_ops.train.runs.seeds import RESULTS, run_files, run_seeds, stored_settings
 from engage_ops.train.trainer import Trainer
 
 

@@ -10,7 +10,7 @@ from torch_geometric.utils import scatter
 
 import engage_ops
 from engage_ops.train import Trainer
-from engage_ops.train.node_sampling import top_share
+from engage_ops.train.views.kept_nodes import top_share
 
 
 def sparsity(scores: Tensor, batch: Tensor | None = None) -> float:

@@ -19,7 +19,7 @@ import engage_ops
 from engage_ops.explain.models import reach, within_hops
 from engage_ops.train import Trainer
 from engage_ops.train.seeding import seeded
-from engage_ops.train.views import draw_views
+from engage_ops.train.views.draw import draw_views
 
 # Without the ends: white means masked, and labels must stay readable.
 COLOURS = ListedColormap(colormaps["YlOrRd"](np.linspace(0.12, 0.82, 256)))

@@ -4,25 +4,25 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .datasets import load_dataset as load_dataset
-    from .evaluation import evaluate as evaluate
+    from .config.settings import Settings as Settings
+    from .config.tuned import tuned_settings as tuned_settings
+    from .data.datasets import load_dataset as load_dataset
+    from .evaluation.protocols import evaluate as evaluate
     from .objectives import Objective as Objective
-    from .runs import load_run as load_run
-    from .settings import Settings as Settings
+    from .runs.seeds import load_run as load_run
     from .trainer import Diverged as Diverged
     from .trainer import Trainer as Trainer
-    from .tuned import tuned_settings as tuned_settings
 
 # Each name is imported at its first use: PyG and scikit-learn take seconds, and not every use needs them.
 _MODULES = {
     "Diverged": "trainer",
     "Objective": "objectives",
-    "Settings": "settings",
+    "Settings": "config.settings",
     "Trainer": "trainer",
-    "evaluate": "evaluation",
-    "load_dataset": "datasets",
-    "load_run": "runs",
-    "tuned_settings": "tuned",
+    "evaluate": "evaluation.protocols",
+    "load_dataset": "data.datasets",
+    "load_run": "runs.seeds",
+    "tuned_settings": "config.tuned",
 }
 __all__ = list(_MODULES)
 

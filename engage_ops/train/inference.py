@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from .batches import count_parts
-from .encoders import Encoder
-from .graph import Graph, View
+from .data.batches import count_parts
+from .data.graph import Graph, View
+from .encoders.stacks import Encoder
 
 # Without gradients and a second view, this many batches take about the memory of one training step.
 BATCHES_AT_ONCE = 8

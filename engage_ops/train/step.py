@@ -8,13 +8,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from .batches import Batch
+from .config.settings import Settings
+from .data.batches import Batch
+from .data.graph import View
 from .distributed import world_size
-from .encoders import Encoder
-from .graph import View
+from .encoders.stacks import Encoder
 from .objectives import Objective
-from .settings import Settings
-from .views import draw_views
+from .views.draw import draw_views
 
 
 class Model(nn.Module):

@@ -17,22 +17,22 @@ from torch import Tensor, nn
 from torch_geometric.data import Data
 from tqdm.auto import tqdm
 
-from .batches import Batch, Subgraphs, WholeGraph, make_batches
-from .choices import CUSTOM, PARTS, resolve_device, resolve_settings
+from .config.resolve import CUSTOM, PARTS, resolve_device, resolve_settings
+from .config.settings import Settings
+from .data.batches import Batch, Subgraphs, WholeGraph, make_batches
+from .data.graph import Graph
+from .data.inputs import GraphData, collate, to_graph
 from .distributed import join_torchrun, rank, world_size
-from .encoders import ENCODERS, Custom, Encoder
-from .graph import Graph
-from .guides import GUIDES, Guide
+from .encoders.stacks import ENCODERS, Custom, Encoder
+from .guides.built_in import GUIDES, Guide
 from .inference import CleanPass
-from .inputs import GraphData, collate, to_graph
 from .objectives import OBJECTIVES, Objective
+from .runs.storage import read_checkpoint, write_checkpoint
 from .seeding import derive_seed, seeded
-from .settings import Settings
 from .step import GraphedStep, Model, Step, autocast, tensor_cores
-from .storage import read_checkpoint, write_checkpoint
 
 if TYPE_CHECKING:
-    from .evaluation import Accuracy
+    from .evaluation.protocols import Accuracy
 
 CHECKPOINT_SECONDS = 30.0
 
@@ -153,7 +153,9 @@ class Trainer:
 
     def evaluate(self) -> "Accuracy":
         """The accuracy of a classifier on `embed()`, given the labels in `data.y`."""
-        from .evaluation import evaluate  # only this needs scikit-learn, which takes a second to import
+        from .evaluation.protocols import (
+            evaluate,  # only this needs scikit-learn, which takes a second to import
+        )
 
         return evaluate(self.embed(), self.labels, self.level, self.seed)
 

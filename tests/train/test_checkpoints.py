@@ -10,8 +10,9 @@ import torch
 from torch_geometric.nn import GraphSAGE
 from train_samples import SMALL, communities, molecules, triangle
 
-from engage_ops.train import Trainer, load_run, storage
+from engage_ops.train import Trainer, load_run
 from engage_ops.train import trainer as trainer_module
+from engage_ops.train.runs import storage
 
 VERSION_1 = Path(__file__).parent / "format_v1"
 

@@ -10,9 +10,13 @@ from helpers import run_python
 from train_samples import communities
 
 from engage_ops.cli import main
-from engage_ops.train import Settings, choices, evaluation, load_dataset, load_run, runs, tuned
-from engage_ops.train.reproduce.sweep import sweep_cells
-from engage_ops.train.reproduce.tables import clearly_above, table_cells
+from engage_ops.paper.sweep import sweep_cells
+from engage_ops.paper.tables import clearly_above, table_cells
+from engage_ops.train import Settings, load_dataset, load_run
+from engage_ops.train.config import resolve as choices
+from engage_ops.train.config import tuned
+from engage_ops.train.evaluation import protocols as evaluation
+from engage_ops.train.runs import seeds as runs
 
 
 @pytest.fixture(autouse=True)

@@ -8,10 +8,10 @@ from torch_geometric.nn import global_add_pool
 from train_samples import communities, molecules
 
 from engage_ops.train import Settings
-from engage_ops.train.encoders import ENCODERS
-from engage_ops.train.inputs import to_graph
-from engage_ops.train.sparse import Pattern, SparseMatrix
-from engage_ops.train.views import draw_views
+from engage_ops.train.data.inputs import to_graph
+from engage_ops.train.data.sparse import Pattern, SparseMatrix
+from engage_ops.train.encoders.stacks import ENCODERS
+from engage_ops.train.views.draw import draw_views
 
 
 @pytest.fixture(params=["bag", "csr"], autouse=True)

@@ -6,7 +6,8 @@ import torch
 from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_score
 from sklearn.svm import SVC
 
-from engage_ops.train import Trainer, evaluate, evaluation, load_dataset, tuned_settings
+from engage_ops.train import Trainer, evaluate, load_dataset, tuned_settings
+from engage_ops.train.evaluation import protocols as evaluation
 
 
 def blobs(count, spread):

@@ -9,10 +9,10 @@ from torch.testing import assert_close
 from train_samples import SMALL, communities, molecules
 
 from engage_ops.train import Settings, Trainer
-from engage_ops.train.batches import Batch
-from engage_ops.train.encoders import Custom
-from engage_ops.train.graph import Graph, View
-from engage_ops.train.methods import METHODS
+from engage_ops.train.config.presets import METHODS
+from engage_ops.train.data.batches import Batch
+from engage_ops.train.data.graph import Graph, View
+from engage_ops.train.encoders.stacks import Custom
 from engage_ops.train.objectives import OBJECTIVES
 
 WIDTH, GRAPHS = 4, [[0, 1], [2, 3, 4], [5, 6]]

@@ -2,18 +2,17 @@
 
 from pathlib import Path
 
-from engage_ops.train.reproduce.tables import format_tables, table_cells
-from engage_ops.train.runs import finished_seeds
+from engage_ops.paper.tables import format_tables, table_cells
+from engage_ops.train.runs.seeds import finished_seeds
 
-DOCS = Path(__file__).parents[2] / "docs"
+ROOT = Path(__file__).parents[2]
+DOCS, RESULTS = ROOT / "docs", ROOT / "results" / "accuracy"
 
 
 def test_the_manual_shows_the_stored_results():
-    assert format_tables(DOCS / "results") in (DOCS / "accuracy.md").read_text(encoding="utf-8")
+    assert format_tables(RESULTS) in (DOCS / "accuracy.md").read_text(encoding="utf-8")
 
 
 def test_the_stored_results_used_the_shipped_settings():
-    runs = [
-        finished_seeds(cell.file(DOCS / "results"), cell.dataset, cell.settings()) for cell in table_cells()
-    ]
+    runs = [finished_seeds(cell.file(RESULTS), cell.dataset, cell.settings()) for cell in table_cells()]
     assert any(runs)

@@ -18,8 +18,8 @@ from train_samples import SMALL, communities, molecules, triangle
 
 from engage_ops import reference
 from engage_ops.train import Diverged, Objective, Trainer
-from engage_ops.train.batches import Batch as TrainingBatch
-from engage_ops.train.views import draw_views
+from engage_ops.train.data.batches import Batch as TrainingBatch
+from engage_ops.train.views.draw import draw_views
 
 
 def fit(data, **options):

@@ -9,10 +9,11 @@ from torch_geometric.utils import from_networkx, to_dense_adj
 from train_samples import SMALL, communities, molecules, triangle
 
 from engage_ops.cli import main
-from engage_ops.train import Settings, Trainer, diffusion
-from engage_ops.train.inputs import to_graph
-from engage_ops.train.settings import VIEWS
-from engage_ops.train.views import draw_views
+from engage_ops.train import Settings, Trainer
+from engage_ops.train.config.settings import VIEWS
+from engage_ops.train.data import diffusion
+from engage_ops.train.data.inputs import to_graph
+from engage_ops.train.views.draw import draw_views
 
 
 def labelled_batch():

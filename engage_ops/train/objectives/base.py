@@ -2,10 +2,10 @@
 
 from torch import Tensor, nn
 
-from ..batches import Batch
-from ..encoders import Encoder
-from ..graph import View
-from ..settings import Settings
+from ..config.settings import Settings
+from ..data.batches import Batch
+from ..data.graph import View
+from ..encoders.stacks import Encoder
 
 
 class Objective(nn.Module):

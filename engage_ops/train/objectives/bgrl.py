@@ -6,11 +6,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..batches import Batch
+from ..config.settings import Settings
+from ..data.batches import Batch
+from ..data.graph import View
 from ..distributed import BatchNorm, gather
-from ..encoders import Encoder
-from ..graph import View
-from ..settings import Settings
+from ..encoders.stacks import Encoder
 from .base import Objective
 
 

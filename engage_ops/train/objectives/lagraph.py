@@ -7,12 +7,12 @@ Z holds the embeddings of view 2's hidden nodes, or those of whole graphs.
 import torch
 from torch import Tensor, nn
 
-from ..batches import Batch
+from ..config.settings import Settings
+from ..data.batches import Batch
+from ..data.graph import View
 from ..distributed import gather
-from ..encoders import Encoder
-from ..graph import View
-from ..readout import pool
-from ..settings import Settings
+from ..encoders.readout import pool
+from ..encoders.stacks import Encoder
 from .base import Objective
 
 

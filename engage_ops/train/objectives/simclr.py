@@ -4,11 +4,11 @@ from torch import Tensor, nn
 
 import engage_ops
 
-from ..batches import Batch
+from ..config.settings import Settings
+from ..data.batches import Batch
+from ..data.graph import View
 from ..distributed import gather
-from ..encoders import Encoder
-from ..graph import View
-from ..settings import Settings
+from ..encoders.stacks import Encoder
 from .base import Objective
 
 

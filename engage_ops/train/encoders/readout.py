@@ -8,7 +8,7 @@ from torch import Tensor
 
 from engage_ops.ops import native
 
-from .graph import Graph
+from ..data.graph import Graph
 
 # With this weight, the log of a graph's size varies about as much as a mean of normalised embeddings.
 SIZE_WEIGHT = 0.25

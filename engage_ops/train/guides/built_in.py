@@ -11,8 +11,8 @@ from torch import Tensor
 
 import engage_ops
 
-from .graph import Graph
-from .settings import Settings
+from ..config.settings import Settings
+from ..data.graph import Graph
 
 Guide = Callable[[Graph, Callable[[], Tensor], Settings], Tensor | None]
 DAMPING, PAGERANK_STEPS = 0.85, 50

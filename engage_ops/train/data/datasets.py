@@ -8,7 +8,7 @@ from aiohttp import ClientError
 from torch_geometric.data import Dataset
 from torch_geometric.datasets import Amazon, Planetoid, WikiCS
 
-from .names import find_name, suggestion
+from ..config.spelling import find_name, suggestion
 from .tu_files import CheckedTUDataset
 
 

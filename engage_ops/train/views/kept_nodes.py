@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch_geometric.utils import cumsum
 
-from .graph import Graph
+from ..data.graph import Graph
 
 # Added to scores, so that a node scoring 0 still has a chance.
 LEAST_WEIGHT = 0.05

@@ -15,13 +15,13 @@ import torch
 from torch_geometric.data import Data
 from tqdm.auto import tqdm
 
-from .datasets import load_dataset
-from .distributed import rank, world_size
-from .evaluation import UnusableLabels, evaluate
-from .names import find_name
-from .settings import Settings
+from ..config.settings import Settings
+from ..config.spelling import find_name
+from ..data.datasets import load_dataset
+from ..distributed import rank, world_size
+from ..evaluation.protocols import UnusableLabels, evaluate
+from ..trainer import Trainer
 from .storage import atomic_file, read_checkpoint, read_results, write_results
-from .trainer import Trainer
 
 RESULTS, EMBEDDINGS, CHECKPOINT = "results.json", "embeddings.npy", "checkpoint.pt"
 LATER_CHECKPOINTS = "checkpoint-seed{}.pt"  # each is removed once its seed is in the results

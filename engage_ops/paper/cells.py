@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from torch_geometric.data import Data
 
-from ..datasets import load_dataset
-from ..inputs import collate
-from ..methods import method_settings
-from ..runs import finished_seeds, run_seeds
-from ..settings import Settings
-from ..storage import read_results
-from ..tuned import tuned_settings
+from engage_ops.train.config.presets import method_settings
+from engage_ops.train.config.settings import Settings
+from engage_ops.train.config.tuned import tuned_settings
+from engage_ops.train.data.datasets import load_dataset
+from engage_ops.train.data.inputs import collate
+from engage_ops.train.runs.seeds import finished_seeds, run_seeds
+from engage_ops.train.runs.storage import read_results
 
 
 class Cell(NamedTuple):

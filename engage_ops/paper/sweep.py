@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..storage import atomic_file
-from .cells import Cell
-from .paper import NODE_SETS
-from .tables import CONTROLS, cell_for
+from engage_ops.paper.cells import Cell
+from engage_ops.paper.published import NODE_SETS
+from engage_ops.paper.tables import CONTROLS, cell_for
+from engage_ops.train.runs.storage import atomic_file
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -4,8 +4,8 @@ import statistics
 from collections.abc import Sequence
 from pathlib import Path
 
-from .cells import Cell
-from .paper import ACCURACY, DATASETS, GRAPH_SETS, NODE_SETS
+from engage_ops.paper.cells import Cell
+from engage_ops.paper.published import ACCURACY, DATASETS, GRAPH_SETS, NODE_SETS
 
 OBJECTIVES = {"simclr": "SimCLR", "simsiam": "SimSiam"}
 CONTROLS = ("random", "shuffled", "untrained")

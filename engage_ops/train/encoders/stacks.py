@@ -15,11 +15,11 @@ from torch.utils.checkpoint import checkpoint
 from torch_geometric.nn import GATConv, GCNConv, GINConv, Linear, MessagePassing, SGConv
 from torch_geometric.utils import softmax
 
-from .distributed import BatchNorm
-from .graph import View
+from ..config.settings import Settings
+from ..data.graph import View
+from ..data.sparse import SparseMatrix
+from ..distributed import BatchNorm
 from .readout import pool
-from .settings import Settings
-from .sparse import SparseMatrix
 
 Features = Tensor | SparseMatrix
 

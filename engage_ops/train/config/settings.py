@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any, get_args, get_origin
 
-from .names import match_name
+from .spelling import match_name
 
 Rule = tuple[str, Callable[[Any], bool]]
 

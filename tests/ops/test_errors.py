@@ -3,6 +3,7 @@
 import pytest
 import torch
 from helpers import run_python
+from native_build import ROOT
 
 import engage_ops
 
@@ -103,7 +104,7 @@ def test_bad_value(backend, case):
     # A device-side assertion ends the process's use of the GPU.
     result = run_python(
         f"""
-        import sys; sys.path[:0] = {[__file__.rpartition("/")[0]]}
+        import sys; sys.path[:0] = {[str(ROOT / "tests"), str(ROOT / "tests/ops")]}
         import torch, test_errors
         name, changes, *_ = test_errors.BAD_VALUES[{case}]
         test_errors.call(name, "cuda", changes)

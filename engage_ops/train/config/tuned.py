@@ -7,9 +7,9 @@ from typing import Any
 
 from torch_geometric.data import Batch, Data
 
-from .datasets import NODE_LEVEL, canonical_name
-from .methods import OBJECTIVE_DEFAULTS, Values
-from .names import match_name
+from ..data.datasets import NODE_LEVEL, canonical_name
+from .presets import OBJECTIVE_DEFAULTS, Values
+from .spelling import match_name
 
 NODE_DEFAULTS: Values = dict(
     encoder="gcn", widths=(512,), hops=2, batch_size=1024, temperature=0.4, lambda_e=2, lambda_f=2, refresh=10

@@ -8,11 +8,11 @@ from torch import Tensor
 
 import engage_ops
 
-from .diffusion import diffuse
-from .graph import Graph, View
-from .node_sampling import connected_nodes, scattered_nodes
-from .settings import Settings
-from .sparse import SparseMatrix
+from ..config.settings import Settings
+from ..data.diffusion import diffuse
+from ..data.graph import Graph, View
+from ..data.sparse import SparseMatrix
+from .kept_nodes import connected_nodes, scattered_nodes
 
 # GCA drops nothing with a higher probability than this.
 MOST_ADAPTIVE_DROP = 0.7

@@ -9,13 +9,13 @@ from pathlib import Path
 
 from torch_geometric.data import Data
 
-from ..datasets import NODE_LEVEL, load_dataset
-from ..inputs import collate
-from ..methods import GUIDED_VIEWS, method_settings
-from ..trainer import Trainer
-from ..tuned import tuned_settings
-from .cells import Cell
-from .tables import cell_for, markdown, mean_and_spread
+from engage_ops.paper.cells import Cell
+from engage_ops.paper.tables import cell_for, markdown, mean_and_spread
+from engage_ops.train.config.presets import GUIDED_VIEWS, method_settings
+from engage_ops.train.config.tuned import tuned_settings
+from engage_ops.train.data.datasets import NODE_LEVEL, load_dataset
+from engage_ops.train.data.inputs import collate
+from engage_ops.train.trainer import Trainer
 
 COLUMNS = ("own views", "guided", "untrained")
 

@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
+from ..config.settings import Settings
+from ..distributed import own_share, world_size
 from .diffusion import diffuse
-from .distributed import own_share, world_size
 from .graph import Graph
 from .inputs import to_graph
-from .sampling import FanoutSampler
-from .settings import Settings
+from .neighbor_sampler import FanoutSampler
 
 
 class Batch(NamedTuple):

@@ -6,12 +6,12 @@ from typing import Any
 import torch
 from torch_geometric.data import Data
 
-from .encoders import ENCODERS
-from .guides import GUIDES
-from .methods import METHODS, method_settings
-from .names import match_name
-from .objectives import OBJECTIVES
+from ..encoders.stacks import ENCODERS
+from ..guides.built_in import GUIDES
+from ..objectives import OBJECTIVES
+from .presets import METHODS, method_settings
 from .settings import Settings
+from .spelling import match_name
 from .tuned import default_settings
 
 PARTS: dict[str, Mapping[str, Any]] = {"encoder": ENCODERS, "objective": OBJECTIVES, "guide": GUIDES}

@@ -17,7 +17,7 @@ from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 from torch import Tensor
 
-from .names import match_name
+from ..config.spelling import match_name
 
 NODE_SPLITS, NODE_TRAIN_SHARE, GRAPH_FOLDS = 3, 0.1, 10
 INNER_FOLDS = {"node": 5, "graph": 3}

@@ -1,0 +1,1 @@
+"""Where the node scores that guide the views come from."""
