@@ -18,8 +18,7 @@ from engage_ops.functional import (
     select_edges,
 )
 from engage_ops.ivf import IVFSearch
-from engage_ops.reference import rescale
-from engage_ops.scores import sam
+from engage_ops.scores import rescale, sam
 
 __version__ = "0.3.0"
 

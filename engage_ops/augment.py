@@ -8,8 +8,8 @@ import torch
 from torch import Generator, Tensor
 
 from engage_ops.functional import guided_edge_mask, guided_features, guided_views, knn, select_edges
+from engage_ops.ops.seeds import as_seed, seed_or_draw
 from engage_ops.scores import Search, find_neighbors, sam
-from engage_ops.seeds import as_seed, seed_or_draw
 
 Graph = TypeVar("Graph", bound=Any)
 

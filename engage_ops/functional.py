@@ -11,7 +11,7 @@ import torch
 from torch import Generator, Tensor
 
 import engage_ops.ops  # noqa: F401  (registers the operators)
-from engage_ops.seeds import as_seed
+from engage_ops.ops.seeds import as_seed
 
 
 def sam_scores(z: Tensor, neighbors: Tensor, *, ptr: Tensor | None = None) -> Tensor:

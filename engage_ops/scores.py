@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import torch
 from torch import Tensor
 
 from engage_ops.functional import knn, sam_scores
@@ -29,3 +30,13 @@ def sam(z: Tensor, k: int = 4, *, ptr: Tensor | None = None, search: Search = kn
         search: ``(points, k) -> [rows, k]`` indices, such as :class:`IVFSearch`. The default is exact.
     """
     return sam_scores(z, find_neighbors(z, k, ptr, search), ptr=ptr)
+
+
+def rescale(values: Tensor) -> Tensor:
+    """Maps any importance to float32 in [0, 1] by its min and max, or to 0.5 if all are equal."""
+    values = values.detach().double()
+    if values.numel() == 0:
+        return values.float()
+    least, most = values.aminmax()
+    torch._assert_async((most - least).isfinite(), "values must be finite, got NaN or infinity")
+    return torch.where(least == most, 0.5, (values - least) / (most - least)).float()

@@ -7,7 +7,7 @@ from torch import Generator, Tensor
 
 from engage_ops.ops import native
 from engage_ops.ops.registration import fake, public_op
-from engage_ops.seeds import seed_or_draw
+from engage_ops.ops.seeds import seed_or_draw
 
 Pair = tuple[Tensor, Tensor]
 Views = tuple[Tensor, Tensor, Tensor, Tensor, Tensor]

@@ -5,18 +5,16 @@ import math
 import torch
 from torch import Generator, Tensor
 
+from engage_ops.ops.seeds import as_seed, seed_or_draw
 from engage_ops.reference import philox
-from engage_ops.seeds import as_seed, seed_or_draw
 
 
 def rescale(values: Tensor) -> Tensor:
-    """Maps any importance to float32 in [0, 1] by its min and max, or to 0.5 if all are equal."""
+    """The last step of Algorithm 1."""
     values = values.detach().double()
-    if values.numel() == 0:
-        return values.float()
-    least, most = values.aminmax()
-    torch._assert_async((most - least).isfinite(), "values must be finite, got NaN or infinity")
-    return torch.where(least == most, 0.5, (values - least) / (most - least)).float()
+    if len(values.unique()) <= 1:
+        return torch.full_like(values, 0.5, dtype=torch.float32)
+    return ((values - values.min()) / (values.max() - values.min())).float()
 
 
 def _graph_of_nodes(ptr: Tensor | None, like: Tensor) -> Tensor:

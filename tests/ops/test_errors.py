@@ -94,6 +94,8 @@ def test_wrong_shape_or_dtype(device, name, changes, message):
         call(name, device, changes)
 
 
+@pytest.mark.sanitized
+@pytest.mark.bad_values
 @pytest.mark.parametrize("case", range(len(BAD_VALUES)))
 def test_bad_value(backend, case):
     name, changes, rule, _ = BAD_VALUES[case]
@@ -132,6 +134,7 @@ def test_out_of_memory_keeps_its_type(device):
         engage_ops.guided_feature_mask(torch.rand(1024, device=device), 2**50)
 
 
+@pytest.mark.sanitized
 def test_too_many_nodes_are_refused_before_any_work(device):
     scores = torch.zeros(1, device=device).expand(2**31)
     with pytest.raises(RuntimeError, match=r"scores must have fewer than 2\^31 rows"):

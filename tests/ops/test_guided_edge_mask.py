@@ -26,6 +26,7 @@ def assert_matches(scores, edge_index, lam, seed=5, **options):
     assert_same(actual, reference.guided_edge_mask(scores, edge_index, lam, seed=seed, **options))
 
 
+@pytest.mark.sanitized
 @given(
     sizes=graph_sizes,
     per_graph=st.booleans(),

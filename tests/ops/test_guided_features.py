@@ -10,6 +10,7 @@ import engage_ops
 from engage_ops import reference
 
 
+@pytest.mark.sanitized
 @given(
     sizes=graph_sizes,
     per_graph=st.booleans(),
@@ -31,6 +32,7 @@ def test_matches_reference(backend, sizes, per_graph, width, lam, dtype, layout,
     assert_same(x, original)
 
 
+@pytest.mark.sanitized
 @pytest.mark.parametrize("per_graph", [False, True])
 def test_many_nodes(backend, per_graph):
     sizes = [3] * 300 + [9000, 0, 11]
@@ -47,6 +49,7 @@ def test_masked_entries_are_exactly_zero(backend, value):
     assert_same(kept, x)
 
 
+@pytest.mark.sanitized
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_gradient_matches_reference(backend, dtype):
     scores, ptr = torch.rand(30, device=backend), offsets([10, 20], backend)

@@ -45,6 +45,7 @@ def test_equals_the_three_ops(backend, sizes, level, lambda_e, lambda_f, undirec
     )
 
 
+@pytest.mark.sanitized
 @pytest.mark.parametrize("per_graph", [False, True])
 def test_values_and_gradient_match_reference(backend, per_graph):
     ptr = offsets([30, 0, 50, 1], backend)

@@ -31,6 +31,8 @@ def two_views(rows, width, noise, device):
     return z, z + noise * torch.randn_like(z)
 
 
+@pytest.mark.sanitized
+@pytest.mark.library_product
 @settings(max_examples=25)
 @given(
     rows=st.sampled_from([1, 2, 7, 16, 53]),
@@ -45,6 +47,8 @@ def test_matches_reference(small_tiles, rows, width, temperature, dtype, layout)
     assert_close_to_float64(z1, z2, temperature)
 
 
+@pytest.mark.sanitized
+@pytest.mark.library_product
 def test_one_tile_wider_than_a_warp(backend):
     assert_close_to_float64(*two_views(150, 16, 1, backend), 0.3)
 

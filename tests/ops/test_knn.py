@@ -36,6 +36,8 @@ def assert_exact(z, k):
     assert ((actual <= expected) | (got != best)).all(), "an exact tie goes to the lower index"
 
 
+@pytest.mark.sanitized
+@pytest.mark.library_product
 @settings(max_examples=20)
 @given(
     rows=st.sampled_from([0, 1, 2, 9, 32, 70]),
@@ -54,7 +56,10 @@ def test_hard_embeddings_on_small_tiles(small_tiles, kind):
     assert_exact(EMBEDDINGS[kind](135, 9).to(small_tiles), 2)
 
 
-@pytest.mark.parametrize("kind", EMBEDDINGS)
+@pytest.mark.parametrize(
+    "kind",
+    [pytest.param(kind, marks=[pytest.mark.sanitized] * (kind == "integer grid")) for kind in EMBEDDINGS],
+)
 @pytest.mark.parametrize(("rows", "width", "k"), [(2, 1, 1), (5, 0, 2), (45, 37, 4), (40, 3, 20)])
 def test_few_rows(backend, kind, rows, width, k):
     assert_exact(laid_out(EMBEDDINGS[kind](rows, width).to(backend), "strided"), k)
@@ -65,6 +70,8 @@ def test_as_many_far_clusters_as_anchors_and_more(device, count):
     assert_exact(clusters(2500, 24, count, 1e3, 1e-2).to(device), 4)
 
 
+@pytest.mark.sanitized
+@pytest.mark.library_product
 def test_one_tile_wider_than_a_warp(knn_route):
     assert_exact(torch.randn(150, 20, device=knn_route), 1)
 
@@ -93,6 +100,8 @@ def test_every_other_row(device):
     assert_exact(torch.randn(300, 4, device=device), 299)
 
 
+@pytest.mark.sanitized
+@pytest.mark.library_product
 def test_eight_identical_rows(knn_route):
     found = engage_ops.knn(torch.ones(8, 3, device=knn_route), 3)
     assert found.tolist() == [[1, 2, 3], [0, 2, 3], [0, 1, 3]] + [[0, 1, 2]] * 5

@@ -20,6 +20,8 @@ BAD_INDICES = [-1, -(2**31), 2**31 - 1, 2**32, -(2**63), 2**63 - 1, 12, 13]
 BAD_FLOATS = [torch.nan, INF, -INF, -1.0, 1.5, 3e38, 1e-44]
 
 
+@pytest.mark.sanitized
+@pytest.mark.bad_values
 @settings(max_examples=150)
 @given(data=st.data())
 def test_damaged_input_is_refused_or_right(knn_route, data):

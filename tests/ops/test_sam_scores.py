@@ -13,6 +13,7 @@ def assert_matches(z, neighbors, ptr=None):
     torch.testing.assert_close(engage_ops.sam_scores(z, neighbors, ptr=ptr), expected, rtol=0, atol=2e-6)
 
 
+@pytest.mark.sanitized
 @given(
     sizes=graph_sizes,
     graph_level=st.booleans(),
@@ -38,6 +39,7 @@ def test_worked_example(backend):
     torch.testing.assert_close(scores.cpu(), torch.tensor([9 / 16, 1, 0]))
 
 
+@pytest.mark.sanitized
 def test_a_huge_graph_among_small_ones(backend):
     sizes = [3, 0, 1021, 2600, 1, 0, 40, 1500, 0]
     z = torch.randn(sum(sizes), 4, device=backend) + 0.2

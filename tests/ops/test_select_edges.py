@@ -1,3 +1,4 @@
+import pytest
 import torch
 from helpers import assert_same, index_types, laid_out, layouts, random_edges
 from hypothesis import given
@@ -7,6 +8,7 @@ import engage_ops
 from engage_ops import reference
 
 
+@pytest.mark.sanitized
 @given(
     edges=st.sampled_from([0, 1, 31, 512, 1025, 7001]),
     rates=st.tuples(*[st.sampled_from([0, 0.001, 0.5, 1])] * 2),
