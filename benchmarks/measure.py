@@ -88,3 +88,21 @@ def describe(device: torch.device) -> str:
         capability = torch.backends.cpu.get_cpu_capability()
         hardware = f"{model}, {capability}, {torch.get_num_threads()} threads on {os.cpu_count()} cores"
     return f"{hardware}; torch {torch.__version__}, Python {platform.python_version()}"
+
+
+def machine(device: torch.device) -> dict[str, str | int]:
+    """What two runs must share for their figures to stand in one table."""
+    if device.type == "cuda":
+        return {"device": "cuda", "hardware": torch.cuda.get_device_name(device), "torch": torch.__version__}
+    return {
+        "device": "cpu",
+        "hardware": processor(),
+        "threads": torch.get_num_threads(),
+        "torch": torch.__version__,
+    }
+
+
+def processor() -> str:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    model = next((line.split(": ")[1] for line in lines if "model name" in line), platform.machine())
+    return f"{model} ({torch.backends.cpu.get_cpu_capability()})"

@@ -1,11 +1,11 @@
-"""The manual's examples run, and its links lead somewhere."""
+"""The manual's examples run, its links lead somewhere, and its timings are the stored ones."""
 
 import re
 
 import pytest
-from native_build import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+from benchmarks.manual import PAGES, filled
+from benchmarks.results import Stored
 
 
 def examples(page):
@@ -32,3 +32,9 @@ def test_links(page):
             assert anchor in [
                 re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings
             ]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_generated_blocks_show_the_stored_results(page):
+    text = page.read_text(encoding="utf-8")
+    assert text == filled(text, Stored()), "run python -m benchmarks.manual"
