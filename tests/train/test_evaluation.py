@@ -1,9 +1,14 @@
 """The evaluation protocols."""
 
+import pickle
+
 import numpy as np
 import pytest
 import torch
-from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_score
+from sklearn.kernel_approximation import Nystroem
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_validate
+from sklearn.preprocessing import normalize
 from sklearn.svm import SVC
 
 from engage_ops.train import Trainer, evaluate, load_dataset, tuned_settings
@@ -43,13 +48,45 @@ def test_test_labels_choose_nothing():
     assert after.validation == before.validation and after.test < 50 < before.test
 
 
-def test_the_precomputed_kernel_equals_the_plain_svm():
-    z, labels = blobs(60, 0.4)
+def plain_search(classifier, grid, x, y, level, inner_folds):
+    """The protocol in scikit-learn's own terms."""
+    search = GridSearchCV(classifier, grid, cv=StratifiedKFold(inner_folds, shuffle=True, random_state=0))
+    runs = cross_validate(search, x, y, cv=evaluation.splits(y, level, 0), return_estimator=True)
+    validation = np.mean([fitted.best_score_ for fitted in runs["estimator"]])
+    return pytest.approx((100 * runs["test_score"].mean(), 100 * validation), abs=1e-9)
+
+
+def overlapping(count, classes):
+    labels = torch.arange(count) % classes
+    return torch.eye(4)[labels] + 0.5 * torch.randn(count, 4), labels
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_the_precomputed_kernel_equals_the_plain_svm(classes):
+    z, labels = overlapping(80, classes)
     x, y = z.double().numpy(), labels.numpy()
-    folds = StratifiedKFold(3, shuffle=True, random_state=0)
-    search = GridSearchCV(SVC(gamma=1 / (2 * x.var())), {"C": [0.1, 1, 10, 100, 1000]}, cv=folds)
-    plain = cross_val_score(search, x, y, cv=evaluation.splits(y, "graph", 0))
-    assert evaluate(z, labels, "graph").test == pytest.approx(100 * plain.mean())
+    plain = plain_search(SVC(gamma=1 / (4 * x.var())), {"C": [0.1, 1, 10, 100, 1000]}, x, y, "graph", 3)
+    assert tuple(evaluate(z, labels, "graph")) == plain
+
+
+def test_nodes_equal_the_plain_logistic_regression():
+    z, labels = overlapping(400, 3)
+    x = normalize(z.double().numpy())
+    grid = {"C": [1, 4, 16, 64]}
+    plain = plain_search(LogisticRegression(max_iter=300), grid, x - x.mean(0), labels.numpy(), "node", 5)
+    assert tuple(evaluate(z, labels, "node")) == plain
+
+
+def test_many_graphs_equal_the_plain_least_squares_svm(monkeypatch):
+    monkeypatch.setattr(evaluation, "LARGEST_KERNEL", 0)
+    monkeypatch.setattr(evaluation, "LOW_RANK", 20)
+    z, labels = overlapping(90, 3)
+    x = z.double().numpy()
+    x = Nystroem(gamma=1 / (4 * x.var()), n_components=20, random_state=0).fit_transform(x)
+    plain = plain_search(
+        RidgeClassifier(), {"alpha": [10, 1, 0.1, 0.01, 0.001]}, x, labels.numpy(), "graph", 3
+    )
+    assert tuple(evaluate(z, labels, "graph")) == plain
 
 
 def test_the_low_rank_kernel_of_many_graphs_is_close_to_the_exact_one(monkeypatch):
@@ -72,13 +109,37 @@ def test_spellings_of_labels():
         )
 
 
+@pytest.mark.parametrize("gap", [None, float("nan"), ""])
+@pytest.mark.parametrize("holder", [list, lambda cells: np.array(cells, dtype=object)])
+def test_labels_may_be_text(gap, holder):
+    z, labels = blobs(200, 0.5)
+    names = [("NA", "none")[label] for label in labels] + [gap] * 200
+    assert evaluate(torch.cat([z, z]), holder(names), "node") == evaluate(z, labels, "node")
+
+
+def test_signs_may_have_gaps():
+    z, labels = blobs(200, 0.5)
+    result = evaluate(torch.cat([z, z]), torch.cat([2.0 * labels - 1, torch.full((200,), torch.nan)]), "node")
+    assert result == evaluate(z, labels, "node") and (result.used, result.left_out) == (200, 200)
+
+
+def test_the_result_is_a_pair_that_counts_its_rows():
+    result = evaluate(torch.randn(300, 2), torch.arange(300) % 3 - 1, "node")
+    test, validation = result
+    assert (test, validation) == (result.test, result.validation) == result
+    assert result.details() == {"metric": "accuracy", "split": "random", "used": 200, "left_out": 100}
+    assert "200 rows used, 100 left out" in str(result)
+    assert pickle.loads(pickle.dumps(result)).details() == result.details()
+
+
 @pytest.mark.parametrize(
     ("labels", "message"),
     [
         (None, "no labels"),
-        (torch.linspace(0, 1, 12), "not classes"),
+        (torch.full((12,), torch.inf), "infinite"),
+        (torch.full((12,), torch.nan), "fewer than two classes"),
         (torch.zeros(12), "fewer than two classes"),
-        (torch.zeros(12, 3), "one label each"),
+        (torch.zeros(11, 3), "one label each"),
         (torch.arange(12) % 2, "too few"),
     ],
 )

@@ -1,115 +1,164 @@
-"""How well embeddings predict labels, under the protocols of the paper."""
+"""How well embeddings predict labels: under the protocols of the paper, or on the user's terms."""
 
 import warnings
-from typing import NamedTuple
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
 
 import numpy as np
 import torch
 from joblib import Parallel, delayed
-from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.kernel_approximation import Nystroem
-from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.model_selection import GridSearchCV, ShuffleSplit, StratifiedKFold
+from sklearn.model_selection import ShuffleSplit, StratifiedKFold
 from sklearn.preprocessing import normalize
-from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from ..config.spelling import match_name
+from .accuracy import METRICS, Accuracy
+from .labels import UnusableLabels, read_labels
+from .probes import KernelSVM, Logistic, Probe, Ridge
+from .scoring import Scorer
+from .splits import TRAIN_SHARE, VALIDATION_SHARE, Split, few_labels, given_splits, shuffled_split
 
-NODE_SPLITS, NODE_TRAIN_SHARE, GRAPH_FOLDS = 3, 0.1, 10
+RANDOM_SPLITS, NODE_TRAIN_SHARE, GRAPH_FOLDS = 3, 0.1, 10
 INNER_FOLDS = {"node": 5, "graph": 3}
-PENALTIES = {"node": (1, 4, 16, 64), "graph": (0.1, 1, 10, 100, 1000)}  # the values of C that are tried
+FEW_LABEL_DRAWS = 10
+# The values of C that are tried. "ridge" serves ROC-AUC and regression at either level.
+PENALTIES = {"node": (1, 4, 16, 64), "graph": (0.1, 1, 10, 100, 1000), "ridge": (0.01, 0.1, 1, 10, 100, 1000)}
 # Up to this many graphs the SVM is exact; its kernel takes 800 MB. Beyond, it would take hours, and a
 # least-squares SVM on a low-rank kernel keeps the time linear.
-LARGEST_KERNEL, LOW_RANK = 10_000, 512
-
-Split = tuple[np.ndarray, np.ndarray]
+LARGEST_KERNEL, LOW_RANK, RIDGE_RANK = 10_000, 512, 1024
 
 
-class Accuracy(NamedTuple):
-    """In percent. Choose settings by `validation`, which is cross-validated within the training parts."""
+def evaluate(
+    embeddings: Tensor,
+    labels: Any,
+    level: str,
+    seed: int = 0,
+    *,
+    split: Sequence[Any] | None = None,
+    task: str | None = None,
+    few: int | None = None,
+    test: bool = True,
+) -> Accuracy:
+    """How well a small model on frozen embeddings predicts `labels`. docs/evaluation.md has the protocols.
 
-    test: float
-    validation: float
-
-
-class UnusableLabels(ValueError):
-    """The labels are missing, are not classes, or are too few to evaluate with."""
-
-
-def evaluate(embeddings: Tensor, labels: Tensor | None, level: str, seed: int = 0) -> Accuracy:
-    """The accuracy of a classifier on frozen embeddings.
-
-    `level="node"` is logistic regression on random 10/90 splits, and `level="graph"` a 10-fold SVM. Each
-    classifier's C is cross-validated within its training part. Rows labelled NaN or below 0 are left out.
+    Args:
+        labels: numbers or text, in one column or several. NaN, None and classes below 0 are gaps.
+        level: "node" fits a linear model, and "graph" one with an RBF kernel.
+        split: (train, validation, test), as masks or row numbers; validation may be None. By default, random
+            10/90 splits for nodes, and ten folds for classes of graphs.
+        task: "classes" (accuracy), "binary" (ROC-AUC) or "regression" (RMSE); by default, by the labels.
+        few: train on only this many labels of each class, or for regression in all.
+        test: False validates only, and leaves `test` NaN.
     """
     level = match_name("level", level, ("node", "graph"))
-    labelled, y = _classes(labels, len(embeddings))
-    x = torch.as_tensor(embeddings).detach().cpu()[labelled].double().numpy()
-    grid = {"C": PENALTIES[level]}
-    if level == "node":
-        x = normalize(x)
-        x -= x.mean(0)  # the intercept absorbs this, and the solver needs fewer steps
-        classifier = LogisticRegression(max_iter=300)
-    else:
-        gamma = 1 / (x.shape[1] * x.var() or 1)
-        if len(x) <= LARGEST_KERNEL:
-            x, classifier = rbf_kernel(x, gamma=gamma), SVC(kernel="precomputed")
-        else:
-            x = Nystroem(gamma=gamma, n_components=LOW_RANK, random_state=seed).fit_transform(x)
-            classifier, grid = RidgeClassifier(), {"alpha": tuple(1 / c for c in grid["C"])}
-    folds = StratifiedKFold(INNER_FOLDS[level], shuffle=True, random_state=seed)
-    search = GridSearchCV(classifier, grid, cv=folds, error_score="raise")
-    with warnings.catch_warnings(), threadpool_limits(1):
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        warnings.filterwarnings("ignore", "The least populated class")
-        warnings.filterwarnings("ignore", "The number of unique classes")
-        scores = Parallel(torch.get_num_threads(), prefer="threads")(
-            delayed(_score)(search, x, y, split) for split in splits(y, level, seed)
+    if few is not None and (not isinstance(few, Integral) or few < 1):
+        raise ValueError(f"few must be a whole number from 1, got {few!r}")
+    if isinstance(split, str) and split != "random":
+        raise ValueError(f"split must be (train, validation, test); trainer.evaluate knows '{split}' by name")
+    count = len(embeddings)
+    y, task = read_labels(labels, count, task)
+    given = None if split is None or isinstance(split, str) else given_splits(split, count)
+    labelled = ~np.isnan(y).all(1)
+    # Under a given split, not even which test rows have a label may reach the model.
+    rows = np.flatnonzero(labelled) if given is None else np.unique(np.concatenate([np.r_[s] for s in given]))
+    x, y = torch.as_tensor(embeddings).detach().cpu()[rows].double().numpy(), y[rows]
+    if not len(rows):
+        raise UnusableLabels("no row has a label" if given is None else "the split has no rows")
+    if not np.isfinite(x).all():
+        raise ValueError(f"the embedding of row {rows[~np.isfinite(x).all(1)][0]} holds NaN or infinity")
+    given = given and [Split(*(np.searchsorted(rows, part) for part in parts)) for parts in given]  # type: ignore[arg-type]
+
+    jobs = [
+        (column, part if test else part._replace(test=part.test[:0]))
+        for column in y.T
+        for part in _column_splits(column, given, level, task, few, seed)
+    ]
+    probe, penalties = _probe(x, level, task, seed)
+    if few:  # choosing C would take more labels than there are
+        penalties = penalties[len(penalties) // 2 :][:1]
+    figures = _run(Scorer(probe, penalties, task, INNER_FOLDS[level], seed), jobs)
+    if np.isnan(figures[0 if test else 1]):
+        raise UnusableLabels(
+            f"{labelled[rows].sum()} labels are too few for this split: training needs two classes or values "
+            "with several labels each, testing needs a label, and ROC-AUC needs both classes there"
         )
-    return Accuracy(*(100 * np.mean(scores, axis=0)).tolist())
+    result = Accuracy(*(figures if task == "regression" else 100 * figures).tolist())
+    result.metric, result.split = METRICS[task], "random" if given is None else "given"
+    result.used = int(labelled[rows].sum())
+    result.left_out = count - result.used
+    return result
 
 
-def splits(y: np.ndarray, level: str, seed: int) -> list[Split]:
-    """Pairs of training and test rows."""
+def splits(y: np.ndarray, level: str, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The paper's pairs of training and test rows."""
     if level == "node":
         enough = len(y) * NODE_TRAIN_SHARE >= 1
-        splitter = ShuffleSplit(NODE_SPLITS, train_size=NODE_TRAIN_SHARE, random_state=seed)
+        splitter = ShuffleSplit(RANDOM_SPLITS, train_size=NODE_TRAIN_SHARE, random_state=seed)
     else:
-        enough = np.bincount(y).max() >= GRAPH_FOLDS
+        enough = np.bincount(y, minlength=1).max() >= GRAPH_FOLDS
         splitter = StratifiedKFold(GRAPH_FOLDS, shuffle=True, random_state=seed)
-    pairs = list(splitter.split(y, y)) if enough else []
-    # Every inner fold must be able to train on two classes.
-    counts = [np.sort(np.bincount(y[train], minlength=2)) for train, _ in pairs]
-    if not counts or any(count[-1] < INNER_FOLDS[level] or count[-2] < 2 for count in counts):
-        raise UnusableLabels(f"{len(y)} labels in {y.max() + 1} classes are too few to cross-validate")
-    return pairs
+    with warnings.catch_warnings():
+        _ignore_small_classes()
+        return list(splitter.split(y, y)) if enough else []
 
 
-def _score(search: GridSearchCV, x: np.ndarray, y: np.ndarray, split: Split) -> tuple[float, float]:
-    train, test = split
-    is_kernel = isinstance(search.estimator, SVC)
-    x_train, x_test = (x[np.ix_(rows, train)] if is_kernel else x[rows] for rows in split)
-    fitted = clone(search).fit(x_train, y[train])
-    return fitted.score(x_test, y[test]), fitted.best_score_
+def _column_splits(
+    y: np.ndarray, given: list[Split] | None, level: str, task: str, few: int | None, seed: int
+) -> list[Split]:
+    known, rng = ~np.isnan(y), np.random.default_rng(seed)
+    classes = np.zeros(len(y), np.int64) if task == "regression" else np.nan_to_num(y).astype(np.int64)
+    rows = np.flatnonzero(known)
+    if given is not None:
+        found = given
+    elif few or (level == "graph" and task != "classes"):
+        count, shares = (
+            (FEW_LABEL_DRAWS, (0.5, 0.0)) if few else (RANDOM_SPLITS, (TRAIN_SHARE, VALIDATION_SHARE))
+        )
+        drawn = [shuffled_split(classes[rows], *shares, rng) for _ in range(count)]
+        found = [Split(*(rows[part] for part in parts)) for parts in drawn]
+    else:
+        found = [Split(rows[train], None, rows[test]) for train, test in splits(classes[rows], level, seed)]
+    found = [part.among(known) for part in found]
+    if few:
+        draws = max(FEW_LABEL_DRAWS, len(found))
+        return [few_labels(found[i % len(found)], classes, few, rng) for i in range(draws)]
+    return found
 
 
-def _classes(labels: Tensor | None, count: int) -> tuple[Tensor, np.ndarray]:
-    """Which rows have a label, and their classes numbered from 0."""
-    if labels is None:
-        raise UnusableLabels("the data has no labels")
-    values = torch.as_tensor(labels).cpu().double()
-    if values.numel() != count:
-        raise UnusableLabels(f"{count} embeddings need one label each, got shape {list(values.shape)}")
-    values = values.flatten()
-    signs = (values.abs() == 1).all()  # two classes named -1 and 1
-    labelled = (values >= 0) | signs
-    values = values[labelled]
-    if (values != values.round()).any():
-        raise UnusableLabels("the labels are not whole numbers, so they are not classes")
-    if len(values.unique()) < 2:
-        raise UnusableLabels("the labels have fewer than two classes")
-    return labelled, values.unique(return_inverse=True)[1].numpy()
+def _probe(x: np.ndarray, level: str, task: str, seed: int) -> tuple[Probe, Sequence[float]]:
+    if task != "classes":
+        x -= x.mean(0)
+        x /= np.linalg.norm(x) / np.sqrt(len(x)) or 1  # rows of length 1 on average
+        return Ridge(x if level == "node" else _low_rank(x, 0.5, RIDGE_RANK, seed), False), PENALTIES["ridge"]
+    if level == "node":
+        x = normalize(x, copy=False)
+        x -= x.mean(0)  # the intercept absorbs this, and the solver needs fewer steps
+        return Logistic(x), PENALTIES[level]
+    gamma = 1 / (x.shape[1] * x.var() or 1)
+    if len(x) <= LARGEST_KERNEL:
+        return KernelSVM(rbf_kernel(x, gamma=gamma)), PENALTIES[level]
+    return Ridge(_low_rank(x, gamma, LOW_RANK, seed), True), PENALTIES[level]
+
+
+def _low_rank(x: np.ndarray, gamma: float, rank: int, seed: int) -> np.ndarray:
+    return Nystroem(gamma=gamma, n_components=min(rank, len(x)), random_state=seed).fit_transform(x)
+
+
+def _run(scorer: Scorer, jobs: list[tuple[np.ndarray, Split]]) -> np.ndarray:
+    """The mean test and validation figures, over the jobs that define them."""
+    with warnings.catch_warnings(), threadpool_limits(1):
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.filterwarnings("ignore", "Mean of empty slice")
+        _ignore_small_classes()
+        figures = Parallel(torch.get_num_threads(), prefer="threads")(delayed(scorer)(*job) for job in jobs)
+        return np.nanmean(np.reshape(figures, (-1, 2)), axis=0)
+
+
+def _ignore_small_classes() -> None:
+    warnings.filterwarnings("ignore", "The least populated class")
+    warnings.filterwarnings("ignore", "The number of unique classes")
