@@ -9,8 +9,8 @@ from torch_geometric.explain import fidelity as fidelity_of_masks
 from torch_geometric.utils import scatter
 
 import engage_ops
+from engage_ops.graphs import top_share
 from engage_ops.train import Trainer
-from engage_ops.train.views.kept_nodes import top_share
 
 
 def sparsity(scores: Tensor, batch: Tensor | None = None) -> float:

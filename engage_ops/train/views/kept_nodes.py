@@ -2,22 +2,13 @@
 
 import torch
 from torch import Tensor
-from torch_geometric.utils import cumsum
+
+from engage_ops.graphs import top_share
 
 from ..data.graph import Graph
 
 # Added to scores, so that a node scoring 0 still has a chance.
 LEAST_WEIGHT = 0.05
-
-
-def top_share(values: Tensor, group: Tensor, share: float, at_least: int = 0) -> Tensor:
-    """Marks the largest values of each group, the share rounded to the nearest count."""
-    order = values.argsort(descending=True, stable=True)
-    order = order[group[order].argsort(stable=True)]
-    sizes = group.bincount()
-    rank = torch.arange(len(values), device=values.device) - cumsum(sizes)[group[order]]
-    counts = (sizes.double() * share + 0.5 + 1e-9).floor().clamp(min=at_least)
-    return torch.zeros_like(group, dtype=torch.bool).index_copy_(0, order, rank < counts[group[order]])
 
 
 def _waiting_times(graph: Graph, scores: Tensor | None) -> Tensor:
