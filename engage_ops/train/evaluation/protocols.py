@@ -134,7 +134,9 @@ def _probe(x: np.ndarray, level: str, task: str, seed: int) -> tuple[Probe, Sequ
     if task != "classes":
         x -= x.mean(0)
         x /= np.linalg.norm(x) / np.sqrt(len(x)) or 1  # rows of length 1 on average
-        return Ridge(x if level == "node" else _low_rank(x, 0.5, RIDGE_RANK, seed), False), PENALTIES["ridge"]
+        return Ridge(x if level == "node" else _low_rank(x, 0.25, RIDGE_RANK, seed), False), PENALTIES[
+            "ridge"
+        ]
     if level == "node":
         x = normalize(x, copy=False)
         x -= x.mean(0)  # the intercept absorbs this, and the solver needs fewer steps
