@@ -137,13 +137,18 @@ def select_edges(edge_index: Tensor, mask1: Tensor, mask2: Tensor) -> tuple[Tens
     return torch.ops.engage.select_edges.default(edge_index, mask1, mask2)
 
 
-def knn(z: Tensor, k: int) -> Tensor:
+def knn(z: Tensor, k: int, *, base: Tensor | None = None) -> Tensor:
     """Each row's nearest other rows by Euclidean distance: exact, nearest first, ties to the lower index.
 
+    Args:
+        z: The rows, ``[N, K]``.
+        k: How many neighbours each gets.
+        base: ``[M, K]``. The neighbours are then rows of this, with none left out.
+
     Returns:
-        int64 ``[N, min(k, N - 1)]``.
+        int64 ``[N, min(k, N - 1)]``; with ``base``, ``[N, min(k, M)]``.
     """
-    return torch.ops.engage.knn.default(z, k)
+    return torch.ops.engage.knn.default(z, k, base=base)
 
 
 def info_nce(z1: Tensor, z2: Tensor, temperature: float = 0.5) -> Tensor:

@@ -6,3 +6,4 @@
 #define ENGAGE_BAD_NEIGHBOR "neighbors must hold indices in the range [0, rows of neighbors)"
 #define ENGAGE_BAD_PTR "ptr must start at 0, never decrease and end at the number of nodes"
 #define ENGAGE_BAD_EMBEDDING "z must be finite (no NaN, no infinity, within float32's range)"
+#define ENGAGE_BAD_BASE "base and z must be finite (no NaN, no infinity, within float32's range)"

@@ -25,15 +25,35 @@ constexpr double kTinyDistance = 1e-36, kHugeDistance = 1e30;
 
 ENGAGE_INLINE bool is_finite_distance(double squared) { return squared < 1e76; }
 
-// What a search keeps from tile to tile. Bounds are held for `padded` rows.
+// The term of a point that takes no part. It outweighs every other term, and a product with 0 is still 0.
+constexpr float kAbsent = 3e38f;
+ENGAGE_INLINE bool is_bound(float bound) { return bound < kAbsent / 2; }
+
+// What a search keeps from tile to tile. Its points are the rows of `base`, and from `first_query` on
+// those of `z`. Without a separate base, these are the same points.
 struct Search {
   static constexpr int kBoundWords = 2 * kAnchors + 2;
 
-  Rows z;  // float32 or float64
-  int64_t k, padded;
-  float* bounds;       // [kBoundWords * padded], laid out as below
-  double* distances;   // [rows, k], squared, ascending
-  int64_t* neighbors;  // [rows, k]
+  Rows z, base;  // float32 or float64
+  int64_t k, first_query, padded;
+  float* bounds;       // [kBoundWords * padded + 1], laid out as below
+  double* distances;   // [rows of z, k], ascending, as distance_key gives them
+  int64_t* neighbors;  // [rows of z, k]
+
+  ENGAGE_INLINE bool is_candidate(int64_t point) const { return point < base.count; }
+  ENGAGE_INLINE bool is_query(int64_t point) const { return in_range(point - first_query, z.count); }
+  ENGAGE_INLINE double* distances_of(int64_t point) const { return distances + (point - first_query) * k; }
+  ENGAGE_INLINE int64_t* neighbors_of(int64_t point) const { return neighbors + (point - first_query) * k; }
+
+  template <class T>
+  ENGAGE_INLINE const T* row(int64_t point) const {
+    return is_candidate(point) ? base.row<T>(point) : z.row<T>(point - first_query);
+  }
+
+  // Whether a candidate with this bound could still enter the point's list.
+  ENGAGE_INLINE bool is_open(int64_t point, float bound) const {
+    return is_bound(bound) && (bound <= 0 || bound <= distances_of(point)[k - 1]);
+  }
 
   // The bracketed terms above, in two layouts so that a tile reads both in order.
   ENGAGE_INLINE float* terms_of_row(int64_t row) const { return bounds + row * kAnchors; }
@@ -41,6 +61,7 @@ struct Search {
   // sqrt(2) |u|
   ENGAGE_INLINE float* lengths() const { return bounds + 2 * kAnchors * padded; }
   ENGAGE_INLINE int32_t* anchors() const { return reinterpret_cast<int32_t*>(lengths() + padded); }
+  ENGAGE_INLINE int32_t& anchor_count() const { return anchors()[padded]; }
 };
 
 struct KnnTile {
@@ -71,9 +92,26 @@ ENGAGE_INLINE Value lower_bound(Value terms, Value lengths, Value cosine, float 
   return terms - lengths * (cosine + cosine_error);
 }
 
-ENGAGE_INLINE void insert_neighbor(const Search& search, int64_t row, int64_t other, double distance) {
-  double* distances = search.distances + row * search.k;
-  int64_t* neighbors = search.neighbors + row * search.k;
+// The key of identical rows.
+template <class T>
+constexpr double kNoDistance = sizeof(T) == 4 ? 0 : -double(kInfinity);
+
+// The squared distance. Where even float64 underflows, a negative number that keeps the order.
+template <class T, class Team>
+ENGAGE_INLINE double distance_key(Team team, const T* a, const T* b, int64_t width) {
+  const double squared = team.squared_distance(a, b, width);
+  if (sizeof(T) == 4 || !(squared < 0x1p-900)) return squared;
+  double magnified = 0;
+  for (int64_t c = team.lane(); c < width; c += team.kSize) {
+    const double gap = (a[c] - b[c]) * 0x1p600;
+    magnified += gap * gap;
+  }
+  return -1 / team.reduce(magnified, [](double x, double y) { return x + y; });
+}
+
+ENGAGE_INLINE void insert_neighbor(const Search& search, int64_t point, int64_t other, double distance) {
+  double* distances = search.distances_of(point);
+  int64_t* neighbors = search.neighbors_of(point);
   const auto beats = [&](int64_t place) {
     return distance < distances[place] || (distance == distances[place] && other < neighbors[place]);
   };
@@ -87,20 +125,27 @@ ENGAGE_INLINE void insert_neighbor(const Search& search, int64_t row, int64_t ot
   neighbors[place] = other;
 }
 
+// Measures a candidate exactly, and gives it its place in the point's list. Returns its key.
+template <class T, class Team>
+ENGAGE_INLINE double measure_candidate(Team team, const Search& search, int64_t point, int64_t other) {
+  const double distance = distance_key(team, search.z.row<T>(point - search.first_query),
+                                       search.base.row<T>(other), search.z.width);
+  if (team.lane() == 0) insert_neighbor(search, point, other, distance);
+  return distance;
+}
+
 // For so few rows that measuring them costs less than setting up the bounds. `may_win(other)` can rule
 // rows out. False if a row is not finite.
 template <class T, class Team, class Filter>
 ENGAGE_INLINE bool search_directly(Team team, const Search& search, int64_t row, Filter may_win) {
-  const Rows& z = search.z;
+  const int64_t point = search.first_query + row;
   for (int64_t place = 0; team.lane() == 0 && place < search.k; ++place) {
-    search.distances[row * search.k + place] = kInfinity;
-    search.neighbors[row * search.k + place] = 0;
+    search.distances_of(point)[place] = kInfinity;
+    search.neighbors_of(point)[place] = 0;
   }
-  for (int64_t other = 0; other < z.count; ++other) {
-    if (other == row || !may_win(other)) continue;
-    const double distance = team.squared_distance(z.row<T>(row), z.row<T>(other), z.width);
-    if (!is_finite_distance(distance)) return false;
-    if (team.lane() == 0) insert_neighbor(search, row, other, distance);
+  for (int64_t other = 0; other < search.base.count; ++other) {
+    if (other == point || !may_win(other)) continue;
+    if (!is_finite_distance(measure_candidate<T>(team, search, point, other))) return false;
   }
   return true;
 }
@@ -113,7 +158,7 @@ ENGAGE_INLINE void refine_line(Team team, const KnnTile& job, int64_t line) {
   const bool is_row = line < tile.rows;
   const int64_t column = line - tile.rows + tile.first_mirrored();
   const int64_t point = is_row ? tile.row_begin + line : tile.column_begin + column;
-  if (point >= search.z.count) return;
+  if (!search.is_query(point)) return;
   const int64_t first_other = is_row ? tile.column_begin : tile.row_begin;
   const int groups = int((is_row ? tile.columns : tile.rows) / kGroup);
   float* minima = is_row ? job.row_minima + line * groups : job.column_minima + column * groups;
@@ -129,7 +174,7 @@ ENGAGE_INLINE void refine_line(Team team, const KnnTile& job, int64_t line) {
       if (minima[group] < best.value) best = {minima[group], uint32_t(group)};
     }
     best = team.reduce(best, Ranked::Least{});
-    if (best.value == kInfinity || best.value > search.distances[(point + 1) * search.k - 1]) return;
+    if (!search.is_open(point, best.value)) return;
 
     const int64_t first = int64_t(best.where) * kGroup;
     // No distance rules out a bound below zero, so those need not wait for a turn each. A tight cluster
@@ -150,10 +195,7 @@ ENGAGE_INLINE void refine_line(Team team, const KnnTile& job, int64_t line) {
     if (team.lane() == 0) minima[best.where] = next.value;
     for (uint32_t turn = next.where; turn != 0; turn &= turn - 1) {
       const int64_t other = first_other + first + team.lowest_bit(turn);
-      if (other == point) continue;
-      const double distance =
-          team.squared_distance(search.z.row<T>(point), search.z.row<T>(other), search.z.width);
-      if (team.lane() == 0) insert_neighbor(search, point, other, distance);
+      if (other != point) measure_candidate<T>(team, search, point, other);
     }
     team.sync();
   }

@@ -25,27 +25,30 @@ struct KnnSetup {
   OperandType operand_type;
   int64_t operand_width;
   void* operand;             // [padded, operand_width]: residuals of length 1, zero padded
-  double* anchor_distances;  // scratch, [rows, kAnchors]
+  double* anchor_distances;  // scratch, [padded, kAnchors]
 
   // Scratch that chooses the anchors among a few sampled rows.
   float* log_gaps;        // [kSamples + 1, kSamples]: between samples, then to each one's nearest anchor
   uint32_t* anchor_rows;  // [kAnchors]
 
-  // Scratch that finds identical rows. `owners` and `earliest` start zeroed.
+  // Scratch that finds identical rows of the base. `owners` and `earliest` start zeroed.
   int64_t slots;       // a power of two above the number of rows
   uint32_t* owners;    // [slots]: hash table of row + 1
   uint32_t* earliest;  // [rows, k + 1]: (rows - index) of each owner's first copies, descending
   uint32_t* owner_of;  // [rows]
 
-  ENGAGE_INLINE int anchor_count() const { return int(lesser<int64_t>(kAnchors, 1 + search.z.count / 128)); }
+  // Each anchor costs as much as one more query and one more candidate.
+  ENGAGE_INLINE int most_anchors() const {
+    return int(lesser<int64_t>(kAnchors, 1 + lesser(search.z.count, search.base.count) / 128));
+  }
 
   ENGAGE_INLINE int sample_count() const {
-    return int(lesser<int64_t>(kSamplesPerAnchor * anchor_count(), search.z.count));
+    return int(lesser<int64_t>(kSamplesPerAnchor * most_anchors(), search.base.count));
   }
 
   // One from each equal share of the rows, at an irregular offset so that no period hides a cluster.
   ENGAGE_INLINE uint32_t sample_row(int sample) const {
-    const uint32_t share = uint32_t(search.z.count) / sample_count();
+    const uint32_t share = uint32_t(search.base.count) / sample_count();
     return sample * share + (sample * 0x9E3779B9u >> 4) % share;
   }
 };
@@ -63,7 +66,7 @@ ENGAGE_INLINE uint32_t hash_element(T value, uint32_t column) {
 // Files a row with its identical copies, and keeps the k + 1 lowest indices among them.
 template <class T, class Team>
 ENGAGE_INLINE void file_with_copies(Team team, const KnnSetup& setup, int64_t row) {
-  const Rows& z = setup.search.z;
+  const Rows& z = setup.search.base;
   const auto add = [](uint32_t a, uint32_t b) { return a + b; };
   uint32_t hash = 0;
   for (int64_t c = team.lane(); c < z.width; c += team.kSize) {
@@ -74,7 +77,7 @@ ENGAGE_INLINE void file_with_copies(Team team, const KnnSetup& setup, int64_t ro
     uint32_t* slot = setup.owners + (probe & (setup.slots - 1));
     const uint32_t held = team.reduce(team.lane() == 0 ? atomic_replace(slot, 0, row + 1) : 0u, add);
     owner = held == 0 ? uint32_t(row) : held - 1;
-    if (held == 0 || team.squared_distance(z.row<T>(row), z.row<T>(owner), z.width) == 0) break;
+    if (held == 0 || distance_key(team, z.row<T>(row), z.row<T>(owner), z.width) == kNoDistance<T>) break;
   }
   if (team.lane() != 0) return;
   setup.owner_of[row] = owner;
@@ -90,7 +93,7 @@ ENGAGE_INLINE void file_with_copies(Team team, const KnnSetup& setup, int64_t ro
 // For each of the sample_count()^2 pairs.
 template <class T, class Team>
 ENGAGE_INLINE void measure_samples(Team team, const KnnSetup& setup, int pair) {
-  const Rows& z = setup.search.z;
+  const Rows& z = setup.search.base;
   const int a = pair / setup.sample_count(), b = pair % setup.sample_count();
   if (a > b) return;
   const double distance =
@@ -107,7 +110,8 @@ ENGAGE_INLINE void choose_anchors(Team team, const KnnSetup& setup) {
   const int samples = setup.sample_count();
   float* nearest = setup.log_gaps + kSamples * kSamples;
   for (int s = team.lane(); s < samples; s += team.kSize) nearest[s] = 128;  // above every gap
-  for (int anchor = 0; anchor < setup.anchor_count(); ++anchor) {
+  if (team.lane() == 0) setup.search.anchor_count() = setup.most_anchors();
+  for (int anchor = 0; anchor < setup.most_anchors(); ++anchor) {
     team.sync();
     Ranked best{kInfinity, 0};
     for (int s = team.lane(); s < samples; s += team.kSize) {
@@ -131,23 +135,24 @@ ENGAGE_INLINE void choose_anchors(Team team, const KnnSetup& setup) {
 template <class T, class Operand, class Team>
 ENGAGE_INLINE bool measure_row(Team team, const KnnSetup& setup, int64_t row) {
   const Search& search = setup.search;
-  const Rows& z = search.z;
+  const Rows& z = search.base;
   double nearest = 0;
   int anchor = 0;
-  if (row < z.count) {
-    for (int a = 0; a < setup.anchor_count(); ++a) {
-      const double distance = team.squared_distance(z.row<T>(row), z.row<T>(setup.anchor_rows[a]), z.width);
+  if (search.is_candidate(row) || search.is_query(row)) {
+    for (int a = 0, count = search.anchor_count(); a < count; ++a) {
+      const double distance =
+          team.squared_distance(search.row<T>(row), z.row<T>(setup.anchor_rows[a]), z.width);
       if (!is_finite_distance(distance)) return false;
       if (team.lane() == 0) setup.anchor_distances[row * kAnchors + a] = distance;
       if (a == 0 || distance < nearest) nearest = distance, anchor = a;
     }
-    file_with_copies<T>(team, setup, row);
   }
+  if (search.is_candidate(row)) file_with_copies<T>(team, setup, row);
   const bool has_residual = nearest > kTinyDistance && nearest <= kHugeDistance;
   Operand* operand = static_cast<Operand*>(setup.operand) + row * setup.operand_width;
   const int64_t filled = has_residual ? z.width : 0;
   if (has_residual) {
-    const T *own = z.row<T>(row), *origin = z.row<T>(setup.anchor_rows[anchor]);
+    const T *own = search.row<T>(row), *origin = z.row<T>(setup.anchor_rows[anchor]);
     const T scale = T(1 / sqrt(nearest));
     for (int64_t c = team.lane(); c < filled; c += team.kSize) {
       operand[c] = as_operand<Operand>(float((own[c] - origin[c]) * scale));
@@ -169,19 +174,17 @@ ENGAGE_INLINE bool measure_row(Team team, const KnnSetup& setup, int64_t row) {
 template <class Team>
 ENGAGE_INLINE void enter_row(Team team, const KnnSetup& setup, int64_t row) {
   const Search& search = setup.search;
-  const int64_t rows = search.z.count, k = search.k;
-  bool takes_part = row < rows;
-  if (row < rows) {
-    const uint32_t* earliest = setup.earliest + setup.owner_of[row] * (k + 1);
-    takes_part = earliest[k] <= rows - row;
-    for (int64_t place = team.lane(); place < k; place += team.kSize) {
-      search.distances[row * k + place] = kInfinity;
-      search.neighbors[row * k + place] = takes_part ? 0 : rows - earliest[place];
-    }
+  const int64_t rows = search.base.count, k = search.k;
+  const uint32_t* earliest =
+      search.is_candidate(row) ? setup.earliest + setup.owner_of[row] * (k + 1) : nullptr;
+  const bool takes_part = earliest ? earliest[k] <= rows - row : search.is_query(row);
+  for (int64_t place = team.lane(); search.is_query(row) && place < k; place += team.kSize) {
+    search.distances_of(row)[place] = kInfinity;
+    search.neighbors_of(row)[place] = takes_part ? 0 : rows - earliest[place];
   }
   for (int a = team.lane(); a < kAnchors; a += team.kSize) {
-    float term = kInfinity;
-    if (takes_part && a < setup.anchor_count()) {
+    float term = kAbsent;
+    if (takes_part && a < search.anchor_count()) {
       const int64_t own_anchor = setup.anchor_rows[search.anchors()[row]];
       const double distance = setup.anchor_distances[row * kAnchors + a];
       const double half_gap = setup.anchor_distances[own_anchor * kAnchors + a] / 2;

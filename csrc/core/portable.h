@@ -46,6 +46,7 @@ ENGAGE_INLINE To same_bits(const From& from) {
 }
 
 ENGAGE_INLINE int64_t ceil_div(int64_t count, int64_t step) { return (count + step - 1) / step; }
+ENGAGE_INLINE int64_t round_up(int64_t count, int64_t step) { return ceil_div(count, step) * step; }
 
 // Integer atomics only: their result does not depend on the order of arrival.
 ENGAGE_INLINE void atomic_add(unsigned long long* target, unsigned long long value) {

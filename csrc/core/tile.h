@@ -1,4 +1,4 @@
-// A tile on or above the diagonal of the symmetric matrix Z Z^T.
+// A tile of the symmetric matrix Z Z^T.
 #pragma once
 
 #include "core/portable.h"
@@ -12,6 +12,7 @@ struct Tile {
   int64_t row_begin, rows, column_begin, columns;
 
   // From this column of the tile on, an entry also stands for its mirror image below the diagonal.
+  // A tile that itself lies below the diagonal has no such column.
   ENGAGE_INLINE int64_t first_mirrored() const {
     return lesser(columns, greater<int64_t>(row_begin + rows - column_begin, 0));
   }

@@ -18,6 +18,17 @@ template <class... Details>
   throw std::runtime_error(message.str());
 }
 
+void check_finite(const Rows& z, const char* name, const char* rule) {
+  with_real_type(z.type, [&]<class T>(T) {
+    for (int64_t node = 0; node < z.count; ++node) {
+      for (int64_t c = 0; c < z.width; ++c) {
+        const double value = Loaded<T>(z.row<T>(node)[c]);
+        if (!std::isfinite(value)) reject(rule, name, "[", node, ", ", c, "] = ", value);
+      }
+    }
+  });
+}
+
 }  // namespace
 
 void check_graphs(const Graphs& graphs, int64_t nodes) {
@@ -48,15 +59,15 @@ void check_indices(const Indices& indices, int64_t limit, const char* rule) {
 }
 
 void reject_embedding(const Rows& z) {
-  with_real_type(z.type, [&]<class T>(T) {
-    for (int64_t node = 0; node < z.count; ++node) {
-      for (int64_t c = 0; c < z.width; ++c) {
-        const double value = Loaded<T>(z.row<T>(node)[c]);
-        if (!std::isfinite(value)) reject(ENGAGE_BAD_EMBEDDING, "z[", node, ", ", c, "] = ", value);
-      }
-    }
-  });
+  check_finite(z, "z", ENGAGE_BAD_EMBEDDING);
   reject(ENGAGE_BAD_EMBEDDING, "values whose sums overflow");
+}
+
+void reject_points(const Search& search) {
+  if (search.first_query == 0) reject_embedding(search.z);
+  check_finite(search.z, "z", ENGAGE_BAD_BASE);
+  check_finite(search.base, "base", ENGAGE_BAD_BASE);
+  reject(ENGAGE_BAD_BASE, "values whose sums overflow");
 }
 
 }  // namespace engage::cpu

@@ -1,7 +1,7 @@
 // Checks of values. Each throws for the first bad one, and says where it is.
 #pragma once
 
-#include "core/arrays.h"
+#include "core/knn.h"
 
 namespace engage::cpu {
 
@@ -11,5 +11,6 @@ void check_indices(const Indices& indices, int64_t limit, const char* rule);
 
 // For embeddings that gave a result that is not finite.
 [[noreturn]] void reject_embedding(const Rows& z);
+[[noreturn]] void reject_points(const Search& search);
 
 }  // namespace engage::cpu

@@ -64,7 +64,7 @@ void set_up(const KnnSetup& job) {
       if (!measure(OneThread{}, job, row)) finite = false;
     }
   });
-  if (!finite) reject_embedding(z);
+  if (!finite) reject_points(job.search);
   parallel(job.search.padded, 200, [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) enter_row(OneThread{}, job, row);
   });

@@ -10,7 +10,7 @@
 namespace engage::cpu {
 namespace {
 
-// One row's squared distances in its own precision. `columns` is z transposed, so that no sum runs
+// One row's squared distances in its own precision. `columns` is the base transposed, so that no sum runs
 // across a vector.
 template <class T>
 void rough_distances(const Rows& z, int64_t row, const T* columns, int64_t padded, T* distances) {
@@ -28,12 +28,12 @@ void rough_distances(const Rows& z, int64_t row, const T* columns, int64_t padde
   }
 }
 
-// At least k + 1 of the distances, the row's own among them, are no larger than this.
+// At least k + 1 of the distances, perhaps the row's own among them, are no larger than this.
 template <class T>
 T upper_limit(const T* distances, int64_t rows, int64_t k) {
   const int64_t parts = lesser(rows, 2 * k + 2);
   T least[kGroup];
-  if (parts > kGroup) return kInfinity;
+  if (parts > kGroup || parts <= k) return kInfinity;
   for (int64_t part = 0; part < parts; ++part) {
     least[part] = kInfinity;
     for (int64_t row = part; row < rows; row += parts) least[part] = lesser(distances[row], least[part]);
@@ -49,19 +49,20 @@ T upper_limit(const T* distances, int64_t rows, int64_t k) {
 
 template <class T>
 void search_all_pairs(const Search& job) {
-  const Rows& z = job.z;
-  std::vector<T> columns(job.padded * z.width);
-  for (int64_t row = 0; row < z.count; ++row) {
+  const Rows &z = job.z, &base = job.base;
+  const int64_t padded = round_up(base.count, kGroup);
+  std::vector<T> columns(padded * z.width);
+  for (int64_t row = 0; row < base.count; ++row) {
     T* target = columns.data() + row / kGroup * kGroup * z.width + row % kGroup;
-    for (int64_t c = 0; c < z.width; ++c) target[c * kGroup] = z.row<T>(row)[c];
+    for (int64_t c = 0; c < z.width; ++c) target[c * kGroup] = base.row<T>(row)[c];
   }
   std::atomic<bool> finite = true;
-  parallel(z.count, job.padded * z.width / 8 + 500, [&](int64_t begin, int64_t end) {
-    std::vector<T> rough(job.padded);
+  parallel(z.count, padded * z.width / 8 + 500, [&](int64_t begin, int64_t end) {
+    std::vector<T> rough(padded);
     for (int64_t row = begin; row < end; ++row) {
-      rough_distances(z, row, columns.data(), job.padded, rough.data());
+      rough_distances(z, row, columns.data(), padded, rough.data());
       // Wide enough for the rounding and the underflow of two rough sums.
-      const T limit = upper_limit(rough.data(), z.count, job.k) * T(1 + (z.width + 4) * 0x1p-22) +
+      const T limit = upper_limit(rough.data(), base.count, job.k) * T(1 + (z.width + 4) * 0x1p-22) +
                       T(kTinyDistance * z.width);
       const auto may_win = [&](int64_t other) {
         return !(rough[other] > limit && rough[other] < kHugeDistance);
@@ -69,7 +70,7 @@ void search_all_pairs(const Search& job) {
       if (!search_directly<T>(OneThread{}, job, row, may_win)) finite = false;
     }
   });
-  if (!finite) reject_embedding(z);
+  if (!finite) reject_points(job);
 }
 
 }  // namespace

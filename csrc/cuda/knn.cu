@@ -6,11 +6,16 @@
 namespace engage::cuda {
 namespace {
 
+ENGAGE_DEVICE void require_finite(bool finite, const Search& search) {
+  ENGAGE_REQUIRE(finite || search.first_query > 0, ENGAGE_BAD_EMBEDDING);
+  ENGAGE_REQUIRE(finite, ENGAGE_BAD_BASE);
+}
+
 template <class T>
 ENGAGE_KERNEL void search_directly_kernel(const Search job) {
   if (warp_in_grid() >= job.z.count) return;
   const bool finite = search_directly<T>(WarpTeam{}, job, warp_in_grid(), [](int64_t) { return true; });
-  ENGAGE_REQUIRE(finite, ENGAGE_BAD_EMBEDDING);
+  require_finite(finite, job);
 }
 
 template <class T>
@@ -27,7 +32,7 @@ template <class T>
 ENGAGE_KERNEL void measure_rows_kernel(const KnnSetup job) {
   if (warp_in_grid() >= job.search.padded) return;
   const bool finite = measure_row<T, __half>(WarpTeam{}, job, warp_in_grid());
-  ENGAGE_REQUIRE(finite, ENGAGE_BAD_EMBEDDING);
+  require_finite(finite, job.search);
 }
 
 ENGAGE_KERNEL void enter_rows_kernel(const KnnSetup job) {

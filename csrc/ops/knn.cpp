@@ -7,56 +7,67 @@
 namespace engage::ops {
 namespace {
 
-void check_points(const Tensor& z) {
-  Argument{"z", z}
-      .shape("[rows, width]", {kAny, kAny})
+// A search without its arrays. Base and queries are each padded to a multiple of `block`.
+Search describe_search(Workspace& workspace, const Tensor& z, const OptionalTensor& base, int64_t k,
+                       int64_t block) {
+  const Argument queries{"z", z};
+  queries.shape("[rows, width]", {kAny, kAny})
       .dtype("float32 or float64", {ScalarType::Float, ScalarType::Double})
       .rows_fit_int32();
+  if (base) {
+    Argument{"base", *base}
+        .shape("[rows, width]", {kAny, z.size(1)})
+        .dtype("of z", {z.scalar_type()})
+        .beside(queries)
+        .rows_fit_int32();
+  }
+  Search search{workspace.rows(z)};
+  search.base = base ? workspace.rows(*base) : search.z;
+  STD_TORCH_CHECK(0 < k && k <= search.base.count - !base,
+                  "k must lie between 1 and the number of candidates, got ", k);
+  search.k = k;
+  search.first_query = base ? round_up(search.base.count, block) : 0;
+  search.padded = search.first_query + round_up(search.z.count, block);
+  return search;
 }
 
-Search as_search(Workspace& workspace, const Tensor& z, const Tensor& bounds, const Tensor& distances,
-                 const Tensor& neighbors) {
-  return {workspace.rows(z),       neighbors.size(1),           padded_rows(z.size(0)),
-          writable<float>(bounds), writable<double>(distances), writable<int64_t>(neighbors)};
+void attach_state(Search& search, const Tensor& bounds, const Tensor& distances, const Tensor& neighbors) {
+  Argument{"bounds", bounds}.shape("from _knn_setup", {Search::kBoundWords * search.padded + 1});
+  search.bounds = writable<float>(bounds);
+  search.distances = writable<double>(distances);
+  search.neighbors = writable<int64_t>(neighbors);
 }
 
-void check_neighbor_count(const Tensor& z, int64_t k) {
-  STD_TORCH_CHECK(0 < k && k < z.size(0), "k must lie between 1 and rows - 1, got ", k);
-}
-
-Tensor knn_direct(Tensor z, int64_t k) {
-  check_points(z);
-  check_neighbor_count(z, k);
+Tensor knn_direct(Tensor z, OptionalTensor base, int64_t k) {
   Workspace workspace(z);
+  Search search = describe_search(workspace, z, base, k, kGroup);
   const Tensor neighbors = workspace.empty({z.size(0), k}, ScalarType::Long);
-  backend::knn_direct({workspace.rows(z), k, padded_rows(z.size(0)), nullptr,
-                       workspace.scratch<double>(z.size(0) * k), writable<int64_t>(neighbors)},
-                      workspace.queue);
+  search.distances = workspace.scratch<double>(z.size(0) * k);
+  search.neighbors = writable<int64_t>(neighbors);
+  backend::knn_direct(search, workspace.queue);
   return neighbors;
 }
 
 // Returns the GEMM's operand and the search's state: bounds, distances and neighbours.
-std::tuple<Tensor, Tensor, Tensor, Tensor> knn_setup(Tensor z, int64_t k, ScalarType operand_type) {
-  check_points(z);
-  check_neighbor_count(z, k);
-  const int64_t rows = z.size(0), padded = padded_rows(z.size(0));
+std::tuple<Tensor, Tensor, Tensor, Tensor> knn_setup(Tensor z, OptionalTensor base, int64_t k, int64_t block,
+                                                     int64_t operand_width, ScalarType operand_type) {
   Workspace workspace(z);
-  const int64_t operand_width = padded_width(z.size(1));
+  KnnSetup job{describe_search(workspace, z, base, k, block)};
+  const int64_t rows = job.search.base.count, padded = job.search.padded;
+  STD_TORCH_CHECK(operand_width >= z.size(1), "the operand must be as wide as z");
   const Tensor operand = workspace.empty({padded, operand_width}, operand_type);
   Argument{"operand", operand}.dtype("float32, float16 or int16",
                                      {ScalarType::Float, ScalarType::Half, ScalarType::Short});
-  const Tensor bounds = workspace.empty({Search::kBoundWords * padded}, ScalarType::Float);
-  const Tensor distances = workspace.empty({rows, k}, ScalarType::Double);
-  const Tensor neighbors = workspace.empty({rows, k}, ScalarType::Long);
-
-  KnnSetup job{};
-  job.search = as_search(workspace, z, bounds, distances, neighbors);
+  const Tensor bounds = workspace.empty({Search::kBoundWords * padded + 1}, ScalarType::Float);
+  const Tensor distances = workspace.empty({z.size(0), k}, ScalarType::Double);
+  const Tensor neighbors = workspace.empty({z.size(0), k}, ScalarType::Long);
+  attach_state(job.search, bounds, distances, neighbors);
   job.operand_type = operand_type == ScalarType::Short  ? OperandType::kFixed16
                      : operand_type == ScalarType::Half ? OperandType::kFloat16
                                                         : OperandType::kFloat32;
   job.operand_width = operand_width;
   job.operand = operand.mutable_data_ptr();
-  job.anchor_distances = workspace.scratch<double>(rows * kAnchors);
+  job.anchor_distances = workspace.scratch<double>(padded * kAnchors);
   job.log_gaps = workspace.scratch<float>((kSamples + 1) * kSamples);
   job.anchor_rows = workspace.scratch<uint32_t>(kAnchors);
   job.slots = int64_t(std::bit_ceil(uint64_t(4 * rows)));
@@ -67,14 +78,12 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> knn_setup(Tensor z, int64_t k, Scalar
   return {operand, bounds, distances, neighbors};
 }
 
-void knn_tile(Tensor z, Tensor cosines, int64_t row_begin, int64_t column_begin, double cosine_error,
-              Tensor bounds, Tensor distances, Tensor neighbors) {
-  check_points(z);
+void knn_tile(Tensor z, OptionalTensor base, Tensor cosines, int64_t row_begin, int64_t column_begin,
+              double cosine_error, Tensor bounds, Tensor distances, Tensor neighbors) {
   Argument{"cosines", cosines}.dtype("float32", {ScalarType::Float});
-  Argument{"bounds", bounds}.shape("from _knn_setup", {Search::kBoundWords * padded_rows(z.size(0))});
   Workspace workspace(z);
-  KnnTile job{};
-  job.search = as_search(workspace, z, bounds, distances, neighbors);
+  KnnTile job{describe_search(workspace, z, base, neighbors.size(1), kGroup)};
+  attach_state(job.search, bounds, distances, neighbors);
   job.tile = as_tile(cosines, row_begin, column_begin, job.search.padded);
   job.cosines = cosines.const_data_ptr<float>();
   job.cosine_error = float(cosine_error);

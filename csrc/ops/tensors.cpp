@@ -62,9 +62,9 @@ Tile as_tile(const Tensor& values, int64_t row_begin, int64_t column_begin, int6
   STD_TORCH_CHECK(values.dim() == 2 && values.is_contiguous(), "a tile must be a contiguous matrix");
   const Tile tile{row_begin, values.size(0), column_begin, values.size(1)};
   STD_TORCH_CHECK((row_begin | tile.rows | column_begin | tile.columns) % kGroup == 0 && 0 <= row_begin &&
-                      row_begin <= column_begin && row_begin + tile.rows <= padded &&
+                      0 <= column_begin && row_begin + tile.rows <= padded &&
                       column_begin + tile.columns <= padded,
-                  "a tile must be aligned and lie in the matrix's upper triangle");
+                  "a tile must be aligned and lie in the matrix");
   return tile;
 }
 

@@ -14,6 +14,13 @@ def check_embeddings(name: str, z: Tensor) -> None:
         raise RuntimeError(f"{name} must have dtype float32, float16, bfloat16 or float64, got {got}")
 
 
+def check_beside(name: str, tensor: Tensor, other_name: str, other: Tensor) -> None:
+    if tensor.device != other.device:
+        raise RuntimeError(
+            f"{name} must be on the device of {other_name}, {other.device}, got {tensor.device}"
+        )
+
+
 def check_neighbor_count(k: int) -> None:
     if k < 0:
         raise RuntimeError(f"k must not be negative, got {k}")

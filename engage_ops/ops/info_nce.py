@@ -16,23 +16,26 @@ from torch.autograd.function import once_differentiable
 from engage_ops.ops import native
 from engage_ops.ops.checks import at_least_float32, check_embeddings
 from engage_ops.ops.registration import fake, public_op, python_kernel
-from engage_ops.ops.tiling import FIXED_ONE, HAS_FIXED_POINT, PLANS, Plan, Tiles, add_product, upper_tiles
+from engage_ops.ops.tiling import FIXED_ONE, HAS_FIXED_POINT, PLANS, Plan, Tiles, add_product, products
 
 # Below this, the rounding of 16-bit operands would show in the result.
 LOW_TEMPERATURE = 0.1
 
 
 def _cosine_tiles(plan: Plan, unit: Tensor, temperature: float, lasting: bool = False) -> Tiles:
+    whole = [(range(len(unit)), range(len(unit)))]
     if unit.dtype == torch.float32 and plan.operand == torch.float16:
         high = unit.half()
         if temperature >= LOW_TEMPERATURE:
-            return upper_tiles(plan, high, high)
+            return products(plan, high, whole)
         low = (unit - high).half()  # what float16 rounded away is multiplied too
-        return upper_tiles(plan, torch.cat([high, high, low], dim=1), torch.cat([high, low, high], dim=1))
+        return products(
+            plan, torch.cat([high, high, low], dim=1), whole, False, torch.cat([high, low, high], dim=1)
+        )
     # Fixed point is as precise as float16, and pays where the products are nearly all of the time.
     pays = min(unit.shape) >= 256 and temperature >= LOW_TEMPERATURE and unit.dtype == torch.float32
     operand = (unit * FIXED_ONE).round_().short() if pays and HAS_FIXED_POINT else unit
-    return upper_tiles(plan, operand, operand, lasting)
+    return products(plan, operand, whole, lasting)
 
 
 def _gradient(

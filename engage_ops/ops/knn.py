@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 
 from engage_ops.ops import native
-from engage_ops.ops.checks import at_least_float32, check_embeddings, check_neighbor_count
+from engage_ops.ops.checks import at_least_float32, check_beside, check_embeddings, check_neighbor_count
 from engage_ops.ops.registration import fake, public_op, python_kernel
-from engage_ops.ops.tiling import FIXED_ONE, PLANS, upper_tiles
+from engage_ops.ops.tiling import FIXED_ONE, PLANS, products, round_up
 
 
 def _cosine_error(operand: Tensor) -> float:
@@ -22,39 +22,55 @@ def _cosine_error(operand: Tensor) -> float:
     return rounding + (width + 8) * 2.0**-22
 
 
-@python_kernel("(Tensor z, int k) -> Tensor")
-def _knn(z: Tensor, k: int) -> Tensor:
-    k = min(k, z.size(0) - 1)
-    if k <= 0:
-        return z.new_empty((z.size(0), 0), dtype=torch.int64)
-    z, plan = z.to(at_least_float32(z)).contiguous(), PLANS["knn", z.device.type]
-    operand, bounds, distances, neighbors = native.kernels._knn_setup.default(z, k, plan.operand)
-    error = _cosine_error(operand)
-    for row, column, cosines in upper_tiles(plan, operand, operand):
-        native.kernels._knn_tile.default(z, cosines, row, column, error, bounds, distances, neighbors)
-    return neighbors
+def _candidates(z: Tensor, base: Tensor | None) -> int:
+    return z.size(0) - 1 if base is None else base.size(0)
+
+
+def _in_one_precision(z: Tensor, base: Tensor | None) -> tuple[Tensor, Tensor | None]:
+    if base is None:
+        return z if z.element_size() >= 4 else z.float(), None
+    dtype = at_least_float32(z, base)
+    return z.to(dtype), base.to(dtype)
+
+
+@python_kernel("(Tensor z, Tensor? base, int k) -> Tensor")
+def _knn(z: Tensor, base: Tensor | None, k: int) -> Tensor:
+    k = max(min(k, _candidates(z, base)), 0)
+    if k == 0 or z.size(0) == 0:
+        return z.new_empty((z.size(0), k), dtype=torch.int64)
+    z, base = _in_one_precision(z.contiguous(), None if base is None else base.contiguous())
+    plan = PLANS["knn", z.device.type]
+    operand, *state = native.kernels._knn_setup.default(z, base, k, 32, round_up(z.size(1), 8), plan.operand)
+    error, points = _cosine_error(operand), range(operand.size(0))
+    first_query = 0 if base is None else round_up(base.size(0), 32)
+    region = points[first_query:], points[: first_query or None]
+    for row, column, cosines in products(plan, operand, [region]):
+        native.kernels._knn_tile.default(z, base, cosines, row, column, error, *state)
+    return state[-1]
 
 
 @fake("_knn")
 @fake("_knn_direct")
-def _(z: Tensor, k: int) -> Tensor:
-    columns = torch.sym_max(torch.sym_min(k, z.size(0) - 1), 0)
+def _(z: Tensor, base: Tensor | None, k: int) -> Tensor:
+    columns = torch.sym_max(torch.sym_min(k, _candidates(z, base)), 0)
     return z.new_empty((z.size(0), columns), dtype=torch.int64)
 
 
-@public_op("(Tensor z, int k) -> Tensor")
-def knn(z: Tensor, k: int) -> Tensor:
+@public_op("(Tensor z, int k, *, Tensor? base=None) -> Tensor")
+def knn(z: Tensor, k: int, *, base: Tensor | None = None) -> Tensor:
     check_embeddings("z", z)
     check_neighbor_count(k)
     rows, width = z.shape
     work = rows * rows * (width + 32)
+    if base is not None:
+        check_embeddings("base", base)
+        check_beside("base", base, "z", z)
+        if base.size(1) != width:
+            raise RuntimeError(f"base must have the width of z, {width}, got {list(base.shape)}")
+        work = torch.sym_max(rows, base.size(0)) * base.size(0) * (width + 32)
     # Symbolic sizes take the general route, so that one compiled graph serves all of them.
-    if (
-        isinstance(work, int)
-        and work <= PLANS["knn", "cpu" if z.is_cpu else "cuda"].direct_work
-        and k > 0
-        and rows > 1
-    ):
-        points = z if z.element_size() >= 4 else z.float()
-        return native.kernels._knn_direct.default(points, min(k, rows - 1))
-    return torch.ops.engage._knn.default(z, k)
+    if isinstance(work, int) and work <= PLANS["knn", "cpu" if z.is_cpu else "cuda"].direct_work:
+        columns = min(k, _candidates(z, base))
+        if columns > 0:
+            return native.kernels._knn_direct.default(*_in_one_precision(z, base), columns)
+    return torch.ops.engage._knn.default(z, base, k)

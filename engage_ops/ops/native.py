@@ -34,10 +34,13 @@ SCHEMAS = {
         " -> (Tensor, Tensor, Tensor, Tensor, Tensor)"
     ),
     "_select_edges": "(Tensor edge_index, Tensor mask1, Tensor mask2) -> (Tensor, Tensor)",
-    "_knn_direct": "(Tensor z, int k) -> Tensor",
-    "_knn_setup": "(Tensor z, int k, ScalarType operand_type) -> (Tensor, Tensor, Tensor, Tensor)",
+    "_knn_direct": "(Tensor z, Tensor? base, int k) -> Tensor",
+    "_knn_setup": (
+        "(Tensor z, Tensor? base, int k, int block, int operand_width, ScalarType operand_type)"
+        " -> (Tensor, Tensor, Tensor, Tensor)"
+    ),
     "_knn_tile": (
-        "(Tensor z, Tensor cosines, int row_begin, int column_begin, float cosine_error,"
+        "(Tensor z, Tensor? base, Tensor cosines, int row_begin, int column_begin, float cosine_error,"
         " Tensor bounds, Tensor(a!) distances, Tensor(b!) neighbors) -> ()"
     ),
     "_fixed_product": "(Tensor a, Tensor b, Tensor(a!) out) -> ()",

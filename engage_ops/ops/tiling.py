@@ -1,6 +1,6 @@
 """Walks the upper triangle of a symmetric product with one GEMM per tile, for knn and info_nce alike."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import torch
@@ -13,6 +13,7 @@ from engage_ops.ops.checks import at_least_float32
 FIXED_ONE = 32767
 HAS_FIXED_POINT = native.CPU_LIBRARY != "_cpu_portable"
 
+Region = tuple[range, range]  # rows, columns
 Tiles = Iterable[tuple[int, int, Tensor]]  # first row, first column, values
 
 
@@ -66,20 +67,39 @@ def add_product(total: Tensor, a: Tensor, b: Tensor) -> None:
         total.add_(multiply(a, b))
 
 
-def upper_tiles(plan: Plan, left: Tensor, right: Tensor, lasting: bool = False) -> Tiles:
-    """Yields the tiles of ``left @ right.T``. Unless they are ``lasting``, each may overwrite the last.
+def round_up(count: int, step: int) -> int:
+    return -(-count // step) * step
+
+
+def cut(regions: Iterable[Region], height: int, length: int) -> Iterator[Region]:
+    """Cuts regions into tiles. Where a region meets the diagonal, what lies below is left out.
 
     Strips of rows come last to first, so that each point meets a long row of candidates before the
     short columns of the strips above it.
     """
-    size = left.size(0)
-    if size <= max(plan.whole, plan.rows):
-        yield 0, 0, multiply(left, right.T)
+    for rows, columns in regions:
+        for row in reversed(rows[::height]):
+            for column in range(row if row in columns else columns.start, columns.stop, length):
+                yield (
+                    range(row, min(row + height, rows.stop)),
+                    range(column, min(column + length, columns.stop)),
+                )
+
+
+def products(
+    plan: Plan, operand: Tensor, regions: list[Region], lasting: bool = False, right: Tensor | None = None
+) -> Tiles:
+    """Yields the tiles of ``operand @ operand.T``. Unless ``lasting``, each may overwrite the last."""
+    size, right = operand.size(0), operand if right is None else right
+    if size <= max(plan.whole, plan.rows) and regions == [(range(size), range(size))]:
+        yield 0, 0, multiply(operand, right.T)  # on a small batch, even slicing counts
         return
-    rows, columns = plan.rows, min(plan.columns, size)
-    shared = not lasting and left.dtype != torch.float16
-    buffer = left.new_empty(rows * columns, dtype=at_least_float32(left)) if shared else None
-    for row in reversed(range(0, size, rows)):
-        strip = left[row : row + rows]
-        for column in range(row, size, columns):
-            yield row, column, multiply(strip, right[column : column + columns].T, buffer)
+    shared = not lasting and operand.dtype != torch.float16
+    buffer = (
+        operand.new_empty(plan.rows * min(plan.columns, size), dtype=at_least_float32(operand))
+        if shared
+        else None
+    )
+    for rows, columns in cut(regions, plan.rows, plan.columns):
+        strip, others = operand[rows.start : rows.stop], right[columns.start : columns.stop]
+        yield rows.start, columns.start, multiply(strip, others.T, buffer)

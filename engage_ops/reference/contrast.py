@@ -5,11 +5,14 @@ import torch.nn.functional as F
 from torch import Tensor
 
 
-def knn(z: Tensor, k: int) -> Tensor:
-    """The nearest other rows, from true differences in float64."""
-    z = z.detach().double()
-    distances = torch.cdist(z, z, compute_mode="donot_use_mm_for_euclid_dist").fill_diagonal_(torch.inf)
-    return distances.argsort(dim=1, stable=True)[:, : max(min(k, len(z) - 1), 0)]
+def knn(z: Tensor, k: int, *, base: Tensor | None = None) -> Tensor:
+    """The nearest other rows, or rows of ``base``, from true differences in float64."""
+    candidates = (z if base is None else base).detach().double()
+    distances = torch.cdist(z.detach().double(), candidates, compute_mode="donot_use_mm_for_euclid_dist")
+    if base is None:
+        distances.fill_diagonal_(torch.inf)
+        k = max(min(k, len(z) - 1), 0)
+    return distances.argsort(dim=1, stable=True)[:, :k]
 
 
 def info_nce(z1: Tensor, z2: Tensor, temperature: float = 0.5) -> Tensor:

@@ -63,6 +63,8 @@ BAD_FORMS = [
     ("select_edges", {"mask1": [1, 0, 1]}, "mask1 must have dtype bool, got int64"),
     ("knn", {"k": -1}, "k must not be negative, got -1"),
     ("knn", {"z": [1.0, 2.0]}, r"z must have shape \[rows, width\], got \[2\]"),
+    ("knn", {"base": [[1.0]]}, r"base must have the width of z, 4, got \[1, 1\]"),
+    ("knn", {"base": [[1] * 4]}, "base must have dtype float32.* got int64"),
     ("info_nce", {"z2": [[1.0]]}, r"z2 must have the shape of z1, \[3, 4\], got \[1, 1\]"),
     ("info_nce", {"z1": [[1]]}, "z1 must have dtype float32.* got int64"),
     ("info_nce", {"temperature": 0.0}, "temperature must be positive.* got 0.0"),
@@ -85,6 +87,7 @@ BAD_VALUES = [
     ("sam_scores", {"z": [[0], [NAN], [1]]}, "z must be finite", r"z\[1, 0\] = nan"),
     ("sam_scores", {"z": [[0], [1], [float("inf")]]}, "z must be finite", r"z\[2, 0\] = inf"),
     ("knn", {"z": [[0], [NAN], [1]]}, "z must be finite", r"z\[1, 0\] = nan"),
+    ("knn", {"base": [[0, NAN, 0, 0]]}, "base and z must be finite", r"base\[0, 1\] = nan"),
 ]
 
 

@@ -26,12 +26,13 @@ EMBEDDINGS = {
 }
 
 
-def assert_exact(z, k):
+def assert_exact(z, k, base=None):
     """The true neighbours in order, but for distances that float32 cannot tell apart."""
-    actual, expected = engage_ops.knn(z, k), reference.knn(z, k)
+    actual, expected = engage_ops.knn(z, k, base=base), reference.knn(z, k, base=base)
     assert (actual.shape, actual.dtype) == (expected.shape, torch.int64)
     assert (actual.sort().values.diff() != 0).all()
-    got, best = ((z.double()[found] - z.double()[:, None]).norm(dim=2) for found in (actual, expected))
+    candidates = (z if base is None else base).double()
+    got, best = ((candidates[found] - z.double()[:, None]).norm(dim=2) for found in (actual, expected))
     torch.testing.assert_close(got, best, rtol=2e-7, atol=0)
     assert ((actual <= expected) | (got != best)).all(), "an exact tie goes to the lower index"
 
@@ -129,3 +130,47 @@ def test_global_settings_do_not_matter(device, set_backend_flag):
     with torch.autocast(device):
         found = engage_ops.knn(z, 4)
     assert_same(found, reference.knn(z, 4))
+
+
+@pytest.mark.sanitized
+@pytest.mark.library_product
+@pytest.mark.parametrize(("rows", "others", "k"), [(0, 3, 2), (3, 0, 2), (1, 1, 1), (1, 70, 3), (37, 5, 9)])
+def test_a_separate_base(knn_route, rows, others, k):
+    z, base = torch.randn(rows, 7, device=knn_route), torch.randn(others, 7, device=knn_route)
+    assert_exact(laid_out(z, "strided"), k, laid_out(base, "sliced"))
+
+
+@pytest.mark.parametrize("kind", EMBEDDINGS)
+def test_a_hard_base_on_small_tiles(small_tiles, kind):
+    points = EMBEDDINGS[kind](140, 9).to(small_tiles)
+    assert_exact(points[95:], 2, points[:100])
+
+
+@pytest.mark.parametrize("kind", EMBEDDINGS)
+def test_a_hard_base_at_size(device, kind):
+    points = EMBEDDINGS[kind](5000, 20).to(device)
+    assert_exact(points[4400:], 5, points[:4500])
+    assert_exact(points[:300] + 50, 5, points[:700])
+
+
+def test_a_base_leaves_no_row_out_and_may_differ_in_dtype(knn_route):
+    z = torch.tensor([[0.0], [1], [1]], device=knn_route)
+    assert engage_ops.knn(z.half(), 9, base=z.double()).tolist() == [[0, 1, 2], [1, 2, 0], [1, 2, 0]]
+
+
+@pytest.mark.parametrize("rows", [9, 600])
+@pytest.mark.parametrize("name", ["z", "base"])
+def test_a_bad_row_is_named_with_a_base(rows, name):
+    inputs = {"z": torch.randn(rows, 8), "base": torch.randn(rows, 8)}
+    inputs[name][7, 2] = torch.nan
+    with pytest.raises(RuntimeError, match=rf"must be finite.*got {name}\[7, 2\]"):
+        engage_ops.knn(k=4, **inputs)
+
+
+@pytest.mark.parametrize("scale", [2.0**-530, 2.0**-660, 2.0**-1000])
+def test_float64_rows_whose_squares_underflow(knn_route, scale):
+    z = torch.randn(20, 5, dtype=torch.float64, device=knn_route)
+    z[7] = z[2]
+    expected = reference.knn(z, 3)
+    assert_same(engage_ops.knn(z * scale, 3), expected)
+    assert_same(engage_ops.knn(torch.cat([z * scale, z]), 3)[:20], expected)
