@@ -16,7 +16,8 @@ from torch import Tensor
 from torch_geometric.utils import subgraph
 
 import engage_ops
-from engage_ops.explain.models import reach, within_hops
+from engage_ops.explain.reach import distances, reach
+from engage_ops.model_arguments import accepted
 from engage_ops.train import Trainer
 from engage_ops.train.seeding import seeded
 from engage_ops.train.views.draw import draw_views
@@ -79,18 +80,13 @@ def _nodes_to_show(trainer: Trainer, item: int) -> Tensor:
     """The whole graph, or all that reaches the node; if that is too much, what is nearest its start."""
     graph = trainer.graph
     if graph.ptr is None:
-        start, hops = item, max(reach(trainer.encoder), 1)
-    elif (members := graph.batch == item).sum() <= MAX_NODES:
-        return members
+        start = graph.edge_index.new_tensor([item])
+        extras = accepted(trainer.encoder, vars(graph))
+        shown = reach(trainer.encoder, start, graph.x, graph.edge_index, extras)
     else:
-        start, hops = int(graph.ptr[item]), MAX_NODES
-    shown = within_hops(start, 0, graph.edge_index, graph.num_nodes)
-    for _ in range(hops):
-        new = within_hops(shown.nonzero().flatten(), 1, graph.edge_index, graph.num_nodes) & ~shown
-        shown |= new & (new.cumsum(0) <= MAX_NODES - shown.sum())
-        if not new.any() or shown.sum() == MAX_NODES:
-            break
-    return shown
+        start, shown = graph.ptr[[item]], graph.batch == item
+    nearest = distances(start, graph.edge_index, graph.num_nodes).argsort(stable=True)
+    return torch.zeros_like(shown).index_fill_(0, nearest[shown[nearest]][:MAX_NODES], True)
 
 
 def _layout(graph: nx.Graph) -> dict[int, np.ndarray]:

@@ -7,13 +7,16 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.data import Data, Dataset
 from torch_geometric.explain import Explanation
-from torch_geometric.explain.config import ExplanationType, ModelMode
+from torch_geometric.explain.config import ExplanationType
 from torch_geometric.loader import DataLoader
 from torch_geometric.nn import global_mean_pool
 from torch_geometric.utils import cumsum
 
 import engage_ops
-from engage_ops.explain.models import NodeAndEdgeAlgorithm, accepted, evaluating, reach, within_hops
+from engage_ops.explain.algorithm import NodeAndEdgeAlgorithm, chosen_items
+from engage_ops.explain.models import device_of, features, layer_output
+from engage_ops.explain.reach import reach
+from engage_ops.model_arguments import accepted
 
 
 class SAMExplainer(NodeAndEdgeAlgorithm):
@@ -35,6 +38,16 @@ class SAMExplainer(NodeAndEdgeAlgorithm):
         super().__init__()
         self.k, self.layer, self.dataset_embeddings = k, layer, dataset_embeddings
 
+    def supports(self) -> bool:
+        if self.explainer_config.explanation_type == ExplanationType.phenomenon:
+            raise ValueError(
+                "SAM never sees a target, so it cannot explain a 'phenomenon': "
+                "use explanation_type='model', or ClassActivation"
+            )
+        if self.dataset_embeddings is not None and not self.graph_level:
+            raise ValueError("dataset_embeddings smooth whole graphs: use task_level='graph'")
+        return super().supports()
+
     def forward(
         self,
         model: nn.Module,
@@ -45,16 +58,11 @@ class SAMExplainer(NodeAndEdgeAlgorithm):
         index: Tensor | None = None,
         **kwargs: Any,
     ) -> Explanation:
-        batch = self.graph_of_nodes(x, kwargs.get("batch"))
-        # In this setting Explainer has just run the model, and passes its output as the target.
-        is_output = (self.explainer_config.explanation_type, self.model_config.mode) == (
-            ExplanationType.model,
-            ModelMode.regression,
-        )
-        if is_output and self.layer is None:
-            z = _checked(target, x, None)
-        else:
-            z = _node_embeddings(model, self.layer, x, edge_index, kwargs)
+        batch = self.graph_of_nodes(x, edge_index, kwargs.get("batch"))
+        # For regression, Explainer has just run the model, and passes its output as the target.
+        is_output = self.regression and self.layer is None
+        output = target if is_output else layer_output(model, self.layer or "", x, edge_index, kwargs)
+        z = _node_embeddings(output, len(x), self.layer)
 
         if not self.graph_level:
             scores = engage_ops.sam(z, self.k)
@@ -68,52 +76,34 @@ class SAMExplainer(NodeAndEdgeAlgorithm):
         edge_scores = scores[edge_index].mean(dim=0)
         if index is None:
             return self.explanation(scores, edge_scores)
-        index = index.to(x.device).flatten()
-        near = (
-            torch.isin(batch, index)
-            if self.graph_level
-            else within_hops(index, reach(model), edge_index, len(x))
-        )
-        return self.explanation(scores * near, edge_scores * near[edge_index].all(dim=0))
+        items = chosen_items(index, self.count_items(batch), x.device)
+        near = torch.isin(batch, items) if self.graph_level else reach(model, items, x, edge_index, kwargs)
+        return self.explanation(scores * near, edge_scores * near[edge_index].all(dim=0), reach=near)
 
 
 def graph_embeddings(
     model: nn.Module, dataset: Dataset | Sequence[Data], layer: str | None = None, batch_size: int = 512
 ) -> Tensor:
     """The mean node embedding of each graph, ``[G, K]``, for :class:`SAMExplainer`."""
-    device = next((parameter.device for parameter in model.parameters()), torch.device("cpu"))
     means = []
     for graphs in DataLoader(dataset, batch_size):
-        graphs = graphs.to(device)
-        z = _node_embeddings(model, layer, graphs.x, graphs.edge_index, accepted(model, graphs.to_dict()))
-        means.append(global_mean_pool(z.float(), graphs.batch, graphs.num_graphs))
+        graphs = graphs.to(device_of(model))
+        x, extras = features(model, graphs), accepted(model, graphs.to_dict())
+        output = layer_output(model, layer or "", x, graphs.edge_index, extras)
+        z = _node_embeddings(output, graphs.num_nodes, layer)
+        z = z.to(torch.promote_types(z.dtype, torch.float32))
+        means.append(global_mean_pool(z, graphs.batch, graphs.num_graphs))
     return torch.cat(means)
 
 
-def _node_embeddings(
-    model: nn.Module, layer: str | None, x: Tensor, edge_index: Tensor, kwargs: dict[str, Any]
-) -> Tensor:
-    modules = dict(model.named_modules())
-    if (layer or "") not in modules:
-        raise ValueError(f"the model has no layer '{layer}'; it has {', '.join(filter(None, modules))}")
-    outputs: list[Any] = [None]
-
-    def keep(module: nn.Module, inputs: Any, output: Any) -> None:
-        # A copy, since an activation that follows may work in place.
-        outputs.append(output.clone() if isinstance(output, Tensor) else output)
-
-    with modules[layer or ""].register_forward_hook(keep), evaluating(model):
-        model(x, edge_index, **kwargs)
-    return _checked(outputs[-1], x, layer)
-
-
-def _checked(z: Any, x: Tensor, layer: str | None) -> Tensor:
-    if isinstance(z, Tensor) and z.dim() == 2 and len(z) == len(x):
+def _node_embeddings(output: Any, nodes: int, layer: str | None) -> Tensor:
+    z = output[-1] if isinstance(output, list) and output else output  # as the trainer reads a list of layers
+    if isinstance(z, Tensor) and z.dim() == 2 and len(z) == nodes:
         return z
     source = "the model" if layer is None else f"layer '{layer}'"
     got = list(z.shape) if isinstance(z, Tensor) else type(z).__name__
     raise ValueError(
-        f"{source} must return node embeddings of shape [{len(x)}, width], got {got}; "
+        f"{source} must return node embeddings of shape [{nodes}, width], got {got}; "
         "name a submodule that does with SAMExplainer(layer=...)"
     )
 

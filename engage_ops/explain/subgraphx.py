@@ -1,39 +1,31 @@
 """SubgraphX (Yuan et al., ICML 2021): a tree search for the connected subgraph of most Shapley value."""
 
-import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
-import networkx as nx
 import torch
 from torch import Tensor, nn
 from torch_geometric.explain import Explanation
-from torch_geometric.explain.config import ModelMode, ModelReturnType
-from torch_geometric.utils import subgraph
+from torch_geometric.explain.config import ModelMode
 
-from engage_ops.explain.models import NodeAndEdgeAlgorithm, accepted, evaluating, reach, within_hops
-from engage_ops.explain.shapley import Game, shapley_values
-
-Nodes = frozenset[int]
-
-
-@dataclass(eq=False)
-class _State:
-    nodes: Nodes
-    value: float
-    parent: "_State | None"
-    children: "list[_State] | None" = None  # not yet expanded
-    visits: int = 0
-    reward: float = 0.0
+from engage_ops.explain.algorithm import NodeAndEdgeAlgorithm, checked_column, chosen_items, probabilities
+from engage_ops.explain.copies import Part
+from engage_ops.explain.models import evaluating, message_passing_layers
+from engage_ops.explain.reach import agree, distances, reach
+from engage_ops.explain.shapley import ShapleyValues, to_marks, to_sets
+from engage_ops.explain.subgraph_search import Adjacency, Search
+from engage_ops.model_arguments import unwrapped
 
 
 class SubgraphX(NodeAndEdgeAlgorithm):
-    """Explains a classifier's prediction by one connected subgraph.
+    """Explains a prediction by one connected subgraph.
 
     The search prunes a node at a time. A node that is left out of a coalition has its features
-    zeroed. The masks are 1 on the best subgraph, and ``explanation.ranking`` orders all nodes by
-    how long they lasted on the way to it. Draws come from torch's global generator.
+    zeroed. A coalition is worth the probability of the target class or, for regression, minus its
+    absolute error. The masks are 1 on the best subgraph, and ``explanation.ranking`` orders all nodes
+    by how long they lasted on the way to it. Draws come from torch's global generator.
 
     Args:
         max_nodes: The most nodes that the subgraph may have.
@@ -42,6 +34,8 @@ class SubgraphX(NodeAndEdgeAlgorithm):
         branches: How many nodes, those of lowest degree, the search considers pruning at each step.
         exploration: The weight of a subgraph's own value against what was found below it.
         batch_nodes: About how many nodes go through the model in one call.
+        output: The class or the column of the output to explain. By default the class that is the target,
+            or all columns together.
     """
 
     def __init__(
@@ -52,17 +46,14 @@ class SubgraphX(NodeAndEdgeAlgorithm):
         branches: int = 12,
         exploration: float = 10.0,
         batch_nodes: int = 20_000,
+        output: int | None = None,
     ) -> None:
         super().__init__()
         if min(max_nodes, rollouts, samples, branches, batch_nodes) < 1:
             raise ValueError("max_nodes, rollouts, samples, branches and batch_nodes must be at least 1")
         self.max_nodes, self.rollouts, self.samples = max_nodes, rollouts, samples
         self.branches, self.exploration, self.batch_nodes = branches, exploration, batch_nodes
-
-    def supports(self) -> bool:
-        if self.model_config.mode == ModelMode.regression:
-            raise ValueError("SubgraphX explains classifiers; put a LinearProbe on an encoder")
-        return super().supports()
+        self.output = output
 
     def forward(
         self,
@@ -74,148 +65,102 @@ class SubgraphX(NodeAndEdgeAlgorithm):
         index: Tensor | None = None,
         **kwargs: Any,
     ) -> Explanation:
-        batch, hops = self.graph_of_nodes(x, kwargs.get("batch")), reach(model)
-        if not self.graph_level and (index is None or index.numel() != 1):
+        model, batch = unwrapped(model), self.graph_of_nodes(x, edge_index, kwargs.get("batch"))
+        count = self.count_items(batch)
+        items, targets = chosen_items(index, count, x.device), self.by_item(target, count, "the prediction")
+        if not self.graph_level and len(items) != 1:
             raise ValueError("at node level SubgraphX explains one node: pass it as index=")
-        chosen, ranking = torch.zeros_like(batch, dtype=torch.bool), torch.zeros(len(x), device=x.device)
-        for item in (batch.unique() if index is None else index.flatten()).tolist():
-            # One hop more than messages travel, because layers such as GCN's look at degrees.
-            part = batch == item if self.graph_level else within_hops(item, hops + 1, edge_index, len(x))
-            edges, _, kept = subgraph(part, edge_index, relabel_nodes=True, return_edge_mask=True)
-            nodes = part.nonzero().flatten()
-            centre = None if self.graph_level else int(part[:item].sum())
-            extras = {name: _crop(name, value, part, kept) for name, value in kwargs.items()}
-            with evaluating(model):
-                game = self._game(model, x[part], edges, extras, centre, int(target.flatten()[item]))
-                best = self._search(game, edges, len(nodes), hops, centre)
-            chosen[nodes[list(best.nodes)]] = True
-            path = [nodes[list(state.nodes)] for state in _ancestry(best)]
-            ranking += torch.cat(path).bincount(minlength=len(x)) / len(path)
-        return self.explanation(chosen, chosen[edge_index].all(dim=0), ranking=ranking)
+        crop = partial(Part.of, x=x, edge_index=edge_index, batch=batch, kwargs=kwargs)
+        ranking = torch.zeros(len(x), device=x.device)
+        with evaluating(model):
+            if self.graph_level:
+                near = torch.isin(batch, items)
+                for item in batch[near].unique().tolist():
+                    part = crop(batch == item)
+                    hops, at_once = _steps(model, part), part.can_be_batched(model)
+                    ranking[part.nodes] = self._rank(model, part, targets[item], near, None, hops, at_once)
+            else:
+                near = reach(model, items, x, edge_index, kwargs)
+                hops_away = distances(items, edge_index, len(x))
+                expected = model(x, edge_index, **kwargs)[items]
+                part, centre, at_once = _enough_for(model, items, expected, crop, hops_away, near, batch)
+                hops = int(hops_away[near].nan_to_num(posinf=len(x)).max())
+                ranking[part.nodes] = self._rank(model, part, targets[items[0]], near, centre, hops, at_once)
+        chosen = ranking == 1
+        return self.explanation(chosen, chosen[edge_index].all(dim=0), ranking=ranking, reach=near)
 
-    def _game(
+    def _rank(
         self,
         model: nn.Module,
-        x: Tensor,
-        edges: Tensor,
-        extras: dict[str, Any],
+        part: Part,
+        target: Tensor,
+        near: Tensor,
         centre: int | None,
-        label: int,
-    ) -> Game:
-        """The probability of ``label``, for many coalitions side by side in each model call."""
-        nodes = len(x)
-        takes_batch = "batch" in extras or bool(accepted(model, {"batch": True}))
-        # A graph-level model that cannot tell graphs apart has to see them one at a time.
-        at_once = max(1, self.batch_nodes // nodes) if takes_batch or centre is not None else 1
+        hops: int,
+        at_once: bool,
+    ) -> Tensor:
+        """For each node of the part, the share of the way to the best subgraph that it lasted."""
+        nodes = len(part.nodes)
 
-        def probabilities(present: Tensor) -> Tensor:
-            copies = torch.arange(len(present), device=x.device)
-            arguments = {name: _repeat(value, len(present)) for name, value in extras.items()}
-            if takes_batch:
-                arguments["batch"] = copies.repeat_interleave(nodes)
-            features = (x * present.view(len(present), nodes, *[1] * (x.dim() - 1))).flatten(0, 1)
-            output = model(features, (edges[:, None] + nodes * copies[:, None]).flatten(1), **arguments)
-            rows = output.reshape(len(present), -1) if centre is None else output[centre::nodes]
-            return self._probability(rows.reshape(len(present), -1).float(), label)
+        def worth(present: Tensor) -> Tensor:
+            output = part.outputs(model, present)
+            rows = output if centre is None else output[centre::nodes]
+            return self._worth(self.by_item(rows, len(present), "the model's output").float(), target)
 
-        return lambda coalitions: torch.cat([probabilities(part) for part in coalitions.split(at_once)])
+        def game(coalitions: Tensor) -> Tensor:
+            copies = max(1, self.batch_nodes // nodes) if at_once else 1
+            return torch.cat([worth(present) for present in coalitions.split(copies)])
 
-    def _probability(self, output: Tensor, label: int) -> Tensor:
-        returned = self.model_config.return_type
-        if self.model_config.mode == ModelMode.binary_classification:
-            positive = output[:, 0].sigmoid() if returned == ModelReturnType.raw else output[:, 0]
-            return positive if label else 1 - positive
-        return (output if returned == ModelReturnType.probs else output.softmax(dim=1))[:, label]
+        graph, shapley = Adjacency(part.edge_index, nodes), ShapleyValues(game, nodes, self.samples)
+        (start,) = to_sets(near[part.nodes][None])
 
-    def _search(self, game: Game, edges: Tensor, nodes: int, hops: int, centre: int | None) -> _State:
-        graph = nx.Graph(edges.T.tolist())
-        graph.add_nodes_from(range(nodes))
-        graph.remove_edges_from(list(nx.selfloop_edges(graph)))
+        def values(subgraphs: list[int]) -> list[float]:
+            return shapley(subgraphs, [graph.around(each, hops) & start for each in subgraphs])
 
-        def marks(groups: list[Any]) -> Tensor:
-            return torch.tensor(
-                [[node in group for node in range(nodes)] for group in groups], device=edges.device
-            )
+        kept = 0 if centre is None else 1 << centre
+        search = Search(graph, values, kept, self.max_nodes, self.branches, self.exploration)
+        path = search.best_path(start, self.rollouts)
+        return (to_marks(path, nodes).sum(dim=0) / len(path)).to(near.device)
 
-        def values(subgraphs: list[Nodes]) -> list[float]:
-            players = marks([_around(graph, nodes, hops) for nodes in subgraphs])
-            return shapley_values(game, marks(subgraphs), players, self.samples).tolist()
-
-        start = frozenset(graph) if centre is None else _around(graph, frozenset([centre]), hops)
-        return self._best_leaf(graph, start, centre, values)
-
-    def _best_leaf(
-        self, graph: nx.Graph, start: Nodes, centre: int | None, values: Callable[[list[Nodes]], list[float]]
-    ) -> _State:
-        root = _State(start, 0.0, None)
-        states, leaves = {start: root}, []
-
-        def children(state: _State) -> list[_State]:
-            if state.children is None:
-                options = self._prunings(graph, state.nodes, centre)
-                if new := [nodes for nodes in options if nodes not in states]:
-                    states.update({n: _State(n, v, state) for n, v in zip(new, values(new), strict=True)})
-                state.children = [states[nodes] for nodes in options]
-            return state.children
-
-        for _ in range(self.rollouts):
-            path = [root]
-            while options := children(path[-1]):
-                path.append(self._most_promising(options))
-            leaves.append(path[-1])
-            for state in path:
-                state.visits += 1
-                state.reward += path[-1].value
-        small = [
-            state for state in states.values() if state is not root and len(state.nodes) <= self.max_nodes
-        ]
-        return max(small or leaves, key=lambda state: state.value)
-
-    def _prunings(self, graph: nx.Graph, nodes: Nodes, centre: int | None) -> list[Nodes]:
-        """The connected subgraphs one step below ``nodes``; none if it is small enough already."""
-        part = graph.subgraph(nodes).copy()
-        if not nx.is_connected(part):  # only the whole graph can be in pieces
-            return [frozenset(piece) for piece in nx.connected_components(part)]
-        if len(nodes) <= self.max_nodes:
-            return []
-        results = []
-        for node in sorted(nodes - {centre}, key=lambda node: (part.degree[node], node))[: self.branches]:
-            pieces = nx.connected_components(nx.restricted_view(part, [node], []))
-            results.append(frozenset(max(pieces, key=lambda piece: (centre in piece, len(piece)))))
-        return list(dict.fromkeys(results))
-
-    def _most_promising(self, children: list[_State]) -> _State:
-        """The mean reward so far, plus a bonus for a high value and few visits."""
-        total = math.sqrt(max(1, sum(child.visits for child in children)))
-        return max(
-            children,
-            key=lambda c: c.reward / max(c.visits, 1) + self.exploration * c.value * total / (1 + c.visits),
-        )
+    def _worth(self, output: Tensor, target: Tensor) -> Tensor:
+        config = self.model_config
+        if config.mode == ModelMode.multiclass_classification:
+            label = int(target) if self.output is None else self.output
+            return probabilities(output, config)[:, checked_column(label, output.size(1))]
+        errors = (
+            (output if self.regression else probabilities(output, config)[:, 1::2]) - target.float()
+        ).abs()
+        if self.output is not None:
+            return -errors[:, checked_column(self.output, output.size(1))]
+        return -errors.mean(dim=1)
 
 
-def _around(graph: nx.Graph, nodes: Nodes, hops: int) -> Nodes:
-    for _ in range(hops):
-        nodes = nodes.union(*(graph.adj[node] for node in nodes))
-    return nodes
+def _steps(model: nn.Module, part: Part) -> int:
+    """How many times messages are passed in one call. A model that passes its own may see the whole graph."""
+    steps: list[None] = []
+    with ExitStack() as hooks:
+        for layer in message_passing_layers(model):
+            hooks.enter_context(layer.register_propagate_forward_hook(lambda *_: steps.append(None)))
+        part.outputs(model, torch.ones(1, len(part.nodes), dtype=torch.bool))
+    return len(steps) or len(part.nodes)
 
 
-def _ancestry(state: _State | None) -> Iterator[_State]:
-    while state is not None:
-        yield state
-        state = state.parent
-
-
-def _crop(name: str, value: Any, nodes: Tensor, edges: Tensor) -> Any:
-    """A model argument for a part of the graph. The name decides where the counts are equal."""
-    if not isinstance(value, Tensor) or value.dim() == 0:
-        return value
-    for marks in (edges, nodes) if "edge" in name else (nodes, edges):
-        if len(value) == len(marks):
-            return value[marks]
+def _enough_for(
+    model: nn.Module,
+    node: Tensor,
+    expected: Tensor,
+    crop: Callable[[Tensor], Part],
+    hops_away: Tensor,
+    near: Tensor,
+    batch: Tensor,
+) -> tuple[Part, int, bool]:
+    """A part on which the node has its true output, its place there, and whether copies can share a call."""
+    # One hop more than features travel, because layers such as GCN's look at degrees.
+    for marks in (hops_away <= hops_away[near].max() + 1) & (batch == batch[node]), batch == batch[node]:
+        part, centre = crop(marks), int(marks[: int(node)].sum())
+        present = torch.tensor([[True], [False]]).expand(2, len(part.nodes))
+        if agree(part.outputs(model, present[:1])[[centre]], expected):
+            return part, centre, agree(part.outputs(model, present)[[centre]], expected)
     raise ValueError(
-        f"SubgraphX copies the graph, so {name} must have a row per node or edge, got {len(value)}"
+        "the node's prediction depends on other graphs of the batch: explain it in its own graph"
     )
-
-
-def _repeat(value: Any, copies: int) -> Any:
-    return torch.cat([value] * copies) if isinstance(value, Tensor) and value.dim() > 0 else value

@@ -4,6 +4,8 @@ import torch
 from explain_samples import explainer, ring
 from torch_geometric.data import Batch, Data
 from torch_geometric.explain import DummyExplainer, Explanation
+from torch_geometric.explain import fidelity as pyg_fidelity
+from torch_geometric.nn import GIN, global_add_pool
 from torch_geometric.utils import from_networkx
 
 import engage_ops
@@ -94,3 +96,27 @@ def test_centrality_guides_agree_with_networkx(guide, centrality):
     )
     torch.testing.assert_close(trainer.scores, expected, atol=1e-3, rtol=0)
     assert (Trainer(ring(9), guide=guide).current_scores() == 0.5).all()
+
+
+@pytest.mark.parametrize("kind", ["model", "phenomenon"])
+@pytest.mark.parametrize("index", [None, torch.arange(30) % 3 == 0])
+def test_fidelity_is_pygs_on_the_hard_masks(kind, index):
+    batch = Batch.from_data_list([ring(5 + number % 4) for number in range(30)])
+    probe = LinearProbe(GIN(5, 8, 2), batch)
+    explain = explainer(probe, DummyExplainer(), "graph", "multiclass_classification", explanation_type=kind)
+    target = batch.y if kind == "phenomenon" else None
+    explanation = explain(batch.x, batch.edge_index, batch=batch.batch, target=target, index=index)
+    expected = pyg_fidelity(explain, at_sparsity(explanation, 0.7))
+    assert fidelity(explain, explanation, 0.7) == pytest.approx(expected)
+    assert min(expected) > 0
+
+
+def test_a_probe_of_float_labels_is_a_regression():
+    batch = Batch.from_data_list([ring(5 + number % 4) for number in range(40)])
+    batch.y = global_add_pool(batch.x, batch.batch) @ torch.randn(5, 2) + 7
+    expected = batch.y.clone()
+    batch.y[30:] = torch.nan
+    probe = LinearProbe(Features(), batch, rows=torch.arange(30))
+    torch.testing.assert_close(probe(batch.x, batch.edge_index, batch.batch), expected, atol=0.02, rtol=0)
+    with pytest.raises(ValueError, match="has gaps"):
+        LinearProbe(Features(), batch)

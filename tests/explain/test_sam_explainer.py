@@ -3,7 +3,7 @@ import torch
 from explain_samples import explainer, ring
 from torch_geometric.data import Batch
 from torch_geometric.explain import Explanation, GNNExplainer
-from torch_geometric.nn import GCN, GIN
+from torch_geometric.nn import GCN, GIN, global_mean_pool
 
 import engage_ops
 from engage_ops import reference
@@ -109,3 +109,25 @@ def test_another_explainer_guides_views_and_training(graphs):
         .fit(progress=False)
         .scores.equal(scores)
     )
+
+
+def test_a_phenomenon_is_refused():
+    with pytest.raises(ValueError, match=r"never sees a target.*ClassActivation"):
+        explainer(GCN(5, 8, 2), SAMExplainer(), "node", explanation_type="phenomenon")
+
+
+def test_graphs_without_features_get_the_trainers(graphs):
+    for graph in graphs:
+        graph.x, graph.num_nodes = None, len(graph.x)
+    trainer, batch = Trainer(graphs, epochs=1, device="cpu").fit(progress=False), Batch.from_data_list(graphs)
+    z = trainer.encoder(trainer.graph.x, trainer.graph.edge_index)
+    torch.testing.assert_close(graph_embeddings(trainer.encoder, graphs), global_mean_pool(z, batch.batch))
+    probe = LinearProbe(trainer.encoder, batch)
+    assert graph_embeddings(probe, graphs, "encoder").equal(graph_embeddings(trainer.encoder, graphs))
+
+
+def test_a_compiled_encoder_gets_its_arguments(graphs):
+    for graph in graphs:
+        graph.edge_weight = torch.rand(graph.num_edges)
+    model = GCN(5, 8, 2)
+    assert graph_embeddings(torch.compile(model), graphs).equal(graph_embeddings(model, graphs))

@@ -9,8 +9,8 @@ from torch_geometric.data import Batch
 from torch_geometric.nn import GCN, SimpleConv, global_add_pool
 from torch_geometric.utils import from_networkx
 
-from engage_ops.explain import SubgraphX
-from engage_ops.explain.shapley import shapley_values
+from engage_ops.explain import SubgraphX, at_sparsity, fidelity
+from engage_ops.explain.shapley import ShapleyValues
 
 CLASSES = "multiclass_classification"
 
@@ -98,17 +98,57 @@ def test_the_estimate_approaches_the_exact_shapley_value():
     def game(coalitions):
         return torch.tensor([value(present) for present in coalitions.tolist()])
 
-    nodes = torch.arange(7)[None]
-    estimate = shapley_values(game, nodes < 2, nodes < 6, samples=40_000).item()
+    (estimate,) = ShapleyValues(game, 7, samples=40_000)([0b11], [0b111111])
     assert estimate == pytest.approx(exact, rel=0.01)
 
     # Only the Shapley weights give the last of five needed players a fifth.
-    everyone = shapley_values(
-        lambda present: present.all(dim=1).float(), nodes < 2, nodes < 6, samples=40_000
-    )
-    assert everyone.item() == pytest.approx(1 / 5, abs=0.01)
+    (everyone,) = ShapleyValues(lambda present: present.all(dim=1).float(), 7, 40_000)([0b11], [0b111111])
+    assert everyone == pytest.approx(1 / 5, abs=0.01)
 
 
-def test_an_encoder_is_refused():
+def test_no_coalition_is_played_twice():
+    played = []
+
+    def game(present):
+        played.extend(map(tuple, present.tolist()))
+        return present.sum(dim=1)
+
+    values = ShapleyValues(game, 70, samples=20)
+    assert values([0b111, 0b110], [-1, -1]) + values([1 << 69], [-1]) == [3, 2, 1]
+    assert len(set(played)) == len(played) <= 5 * 20
+
+
+def test_an_encoder_of_graphs_is_refused():
+    data = planted(0)
     with pytest.raises(ValueError, match="put a LinearProbe on an encoder"):
-        explainer(GCN(3, 8, 2), SubgraphX(), "node")
+        explainer(GCN(1, 8, 2), SubgraphX(), "graph")(data.x, data.edge_index)
+
+
+@pytest.mark.parametrize("output", [None, 1])
+def test_regression_finds_what_the_value_rests_on(output):
+    data = planted(4)
+    explain = explainer(Triangles(), SubgraphX(3, samples=10, output=output), "graph")
+    explanation = explain(data.x, data.edge_index)
+    assert explanation.node_mask[:, 0].bool().equal(data.motif)
+    assert fidelity(explain, explanation, 11 / 14) == (6, 0)
+
+
+def test_arguments_that_describe_the_batch_describe_the_copies():
+    class Scaled(Triangles):
+        def forward(self, x, edge_index, batch, batch_size, ptr, scale):
+            assert batch_size == len(scale) == len(ptr) - 1 == batch.max() + 1
+            return super().forward(x, edge_index, batch) * scale
+
+    batch = Batch.from_data_list([planted(1), planted(2)])
+    extras = {"batch": batch.batch, "batch_size": 2, "ptr": batch.ptr, "scale": torch.tensor([[1.0], [2]])}
+    explain = explainer(Scaled(), SubgraphX(3, rollouts=3, samples=10), "graph", CLASSES)
+    assert explain(batch.x, batch.edge_index, **extras).node_mask[:, 0].bool().equal(batch.motif)
+
+
+def test_fidelity_follows_the_ranking():
+    data = planted(5)
+    explain = explainer(Triangles(), SubgraphX(3, samples=10), "graph", CLASSES)
+    explanation = explain(data.x, data.edge_index)
+    kept = at_sparsity(explanation, 0.5).node_mask[:, 0].bool()
+    assert explanation.ranking[kept].min() >= explanation.ranking[~kept].max()
+    assert kept.sum() == 7
