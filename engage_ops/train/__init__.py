@@ -7,6 +7,9 @@ if TYPE_CHECKING:
     from .config.settings import Settings as Settings
     from .config.tuned import tuned_settings as tuned_settings
     from .data.datasets import load_dataset as load_dataset
+    from .data.embedding_files import write_embeddings as write_embeddings
+    from .data.molecules import read_molecules as read_molecules
+    from .data.tables import read_tables as read_tables
     from .evaluation.protocols import evaluate as evaluate
     from .objectives import Objective as Objective
     from .runs.seeds import load_run as load_run
@@ -22,7 +25,10 @@ _MODULES = {
     "evaluate": "evaluation.protocols",
     "load_dataset": "data.datasets",
     "load_run": "runs.seeds",
+    "read_molecules": "data.molecules",
+    "read_tables": "data.tables",
     "tuned_settings": "config.tuned",
+    "write_embeddings": "data.embedding_files",
 }
 __all__ = list(_MODULES)
 
