@@ -52,7 +52,7 @@ def compare(name: str, options: argparse.Namespace) -> tuple[list[float], list[i
         PlainTrainer(graphs, settings, device),
         Trainer(graphs, device=device, **asdict(settings)),
     )
-    steps = {"PyTorch": lambda: plain.epoch(0), "engage": lambda: trainer._train_epoch(0, hide_progress=True)}
+    steps = {"PyTorch": lambda: plain.epoch(0), "engage": trainer.train_epoch}
     peaks = [measure.peak_bytes(step, device) for step in steps.values()]
     for _ in range(5 if options.cuda_graph else 0):  # until the graph is captured
         steps["engage"]()

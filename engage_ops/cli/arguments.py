@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any, NoReturn, TypeAlias, get_origin
 
 from engage_ops import __version__
+from engage_ops.train.config.parts import PARTS
 from engage_ops.train.config.presets import METHODS
-from engage_ops.train.config.settings import PART_NAMES, Settings
+from engage_ops.train.config.settings import Settings
 
 Commands: TypeAlias = "argparse._SubParsersAction[Parser]"
 FIGURE_DATASETS = ["DD", "PROTEINS", "REDDIT-BINARY"]  # those of the paper's Fig. 4 and 5
@@ -49,7 +50,7 @@ def _add_train(commands: Commands) -> None:
 
     group = train.add_argument_group("settings", "The defaults are those tuned for the data set.")
     for setting in fields(Settings):
-        choices = PART_NAMES.get(setting.name) or setting.metadata["choices"]
+        choices = PARTS.get(setting.name) or setting.metadata["choices"]
         options: dict[str, Any] = {"type": setting.type, "metavar": "|".join(choices) or "N"}
         if setting.type is bool:
             options = {"action": argparse.BooleanOptionalAction}
@@ -62,7 +63,7 @@ def _add_train(commands: Commands) -> None:
 def _add_paper_commands(commands: Commands) -> None:
     reproduce = _add(commands, "paper:reproduce", "Make the paper's Tables 1-3, with controls.", seeds=5)
     reproduce.add_argument("--datasets", nargs="+", metavar="NAME", help="default: all 13 of the paper")
-    for kind in PART_NAMES:
+    for kind in PARTS:
         reproduce.add_argument(f"--{kind}s", nargs="+", metavar="NAME", help=f"run only these {kind}s")
     reproduce.add_argument("--tables-only", action="store_true", help="write the tables from what is stored")
 

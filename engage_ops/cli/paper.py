@@ -7,8 +7,8 @@ from engage_ops.paper.method_table import format_methods, method_cells
 from engage_ops.paper.published import DATASETS
 from engage_ops.paper.sweep import draw_sweep, sweep_cells
 from engage_ops.paper.tables import format_tables, table_cells
+from engage_ops.train.config.parts import PARTS
 from engage_ops.train.config.presets import METHODS
-from engage_ops.train.config.resolve import PARTS
 from engage_ops.train.config.spelling import match_name
 from engage_ops.train.data.datasets import canonical_name
 from engage_ops.train.runs.storage import atomic_file

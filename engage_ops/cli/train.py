@@ -1,13 +1,12 @@
 """`engage train`."""
 
 import argparse
-from dataclasses import asdict, fields
+from dataclasses import fields
 from pathlib import Path
 
 from engage_ops.train import distributed
-from engage_ops.train.config.resolve import PARTS, resolve_device, resolve_settings, with_method
+from engage_ops.train.config.resolve import checked_choices, resolve_device, resolve_settings
 from engage_ops.train.config.settings import Settings
-from engage_ops.train.config.spelling import match_name
 from engage_ops.train.data.datasets import canonical_name, load_dataset
 from engage_ops.train.data.inputs import collate
 from engage_ops.train.runs.seeds import RESULTS, run_files, run_seeds, stored_settings
@@ -17,11 +16,7 @@ from engage_ops.train.trainer import Trainer
 def train(arguments: argparse.Namespace) -> None:
     given = {f.name: getattr(arguments, f.name) for f in fields(Settings) if hasattr(arguments, f.name)}
     # Whatever can be refused is refused before the data is loaded, and before an old run is removed.
-    Settings.from_dict(given)
-    for kind in given.keys() & PARTS.keys():
-        given[kind] = match_name(kind, given[kind], PARTS[kind])
-    if arguments.method:
-        given = with_method(given | {"method": arguments.method})
+    given = checked_choices(given | {"method": arguments.method})
     device = resolve_device(arguments.device)
     out: Path | None = arguments.out
     if out is None and (arguments.resume or arguments.overwrite):
@@ -40,10 +35,10 @@ def train(arguments: argparse.Namespace) -> None:
     with distributed.first_rank_first():
         data = collate(load_dataset(name, arguments.root))
     # A run continues with its own settings, even if a later release ships others.
-    earlier = stored_settings(out) if out and arguments.resume else {}
-    settings = resolve_settings(data, earlier | given, name)
+    earlier = stored_settings(out) if out and arguments.resume else None
+    settings = resolve_settings(data, given, name, Settings.from_dict(earlier) if earlier else None)
     if out and arguments.overwrite:
-        Trainer(data, device=arguments.device, **asdict(settings))  # refuses what only the data can rule out
+        Trainer(data, device=arguments.device, settings=settings)  # refuses what only the data can rule out
         with distributed.first_rank_first():
             for file in run_files(out):
                 file.unlink(missing_ok=True)

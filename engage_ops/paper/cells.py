@@ -4,13 +4,13 @@ import sys
 from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from torch_geometric.data import Data
 
-from engage_ops.train.config.presets import method_settings
+from engage_ops.train.config.parts import PARTS
+from engage_ops.train.config.resolve import resolve_settings
 from engage_ops.train.config.settings import Settings
-from engage_ops.train.config.tuned import tuned_settings
 from engage_ops.train.data.datasets import load_dataset
 from engage_ops.train.data.inputs import collate
 from engage_ops.train.runs.seeds import finished_seeds, run_seeds
@@ -27,14 +27,12 @@ class Cell(NamedTuple):
     method: str | None = None
 
     def settings(self) -> Settings:
-        values = tuned_settings(self.dataset, self.encoder, self.objective) | {"guide": self.guide}
-        if self.method:
-            values |= method_settings(self.method, self.guide) | {"guide": self.guide}
+        values: dict[str, Any] = {kind: getattr(self, kind) for kind in (*PARTS, "method")}
         if self.untrained:
             values["epochs"] = 0
         if self.lambdas:
             values["lambda_e"], values["lambda_f"] = self.lambdas
-        return Settings.from_dict(values)
+        return resolve_settings(None, values, self.dataset)
 
     def file(self, folder: Path) -> Path:
         parts = [

@@ -3,7 +3,7 @@
 import statistics
 import time
 from collections.abc import Iterable
-from dataclasses import asdict, replace
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -11,7 +11,8 @@ from torch_geometric.data import Data
 
 from engage_ops.paper.cells import Cell
 from engage_ops.paper.tables import cell_for, markdown, mean_and_spread
-from engage_ops.train.config.presets import GUIDED_VIEWS, method_settings
+from engage_ops.train.config.parts import VIEWS
+from engage_ops.train.config.presets import method_settings
 from engage_ops.train.config.tuned import tuned_settings
 from engage_ops.train.data.datasets import NODE_LEVEL, load_dataset
 from engage_ops.train.data.inputs import collate
@@ -33,7 +34,7 @@ def method_cells(dataset: str, chosen: Iterable[str]) -> dict[str, dict[str, Cel
             dataset, encoder, own["objective"], own["guide"], method=None if method == "GRACE" else method
         )
         rows[method] = {"own views": cell, "untrained": cell_for(dataset, encoder, "simclr", "untrained")}
-        if own["view1"] in GUIDED_VIEWS or own["guide"] != "random":
+        if VIEWS[own["view1"]].guided:
             rows[method]["guided"] = cell._replace(guide="sam")
     return rows
 
@@ -55,7 +56,7 @@ def _epoch_seconds(cell: Cell, data: Data, device: str | None) -> float:
     """The mean over one interval between refreshes of the scores, after a first epoch that sets up."""
     settings = cell.settings()
     settings, ends = replace(settings, warmup=0, epochs=settings.refresh + 1), []
-    Trainer(data, device=device, **asdict(settings)).fit(
+    Trainer(data, device=device, settings=settings).fit(
         progress=False, on_epoch=lambda _: ends.append(time.perf_counter())
     )
     return statistics.fmean(later - earlier for earlier, later in pairwise(ends))

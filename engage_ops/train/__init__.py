@@ -6,27 +6,47 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .config.settings import Settings as Settings
     from .config.tuned import tuned_settings as tuned_settings
+    from .data.batches import StepBatch as StepBatch
     from .data.datasets import load_dataset as load_dataset
     from .data.embedding_files import write_embeddings as write_embeddings
+    from .data.graph import Graph as Graph
+    from .data.graph import View as View
     from .data.molecules import read_molecules as read_molecules
     from .data.tables import read_tables as read_tables
+    from .distributed import BatchNorm as BatchNorm
+    from .distributed import gather as gather
+    from .embedder import Diverged as Diverged
+    from .embedder import Embedder as Embedder
+    from .embedder import load_model as load_model
+    from .encoders.base import Encoder as Encoder
+    from .encoders.readout import pool as pool
     from .evaluation.protocols import evaluate as evaluate
+    from .guides.built_in import shuffled as shuffled
     from .objectives import Objective as Objective
     from .runs.seeds import load_run as load_run
-    from .trainer import Diverged as Diverged
     from .trainer import Trainer as Trainer
 
 # Each name is imported at its first use: PyG and scikit-learn take seconds, and not every use needs them.
 _MODULES = {
-    "Diverged": "trainer",
+    "BatchNorm": "distributed",
+    "Diverged": "embedder",
+    "Embedder": "embedder",
+    "Encoder": "encoders.base",
+    "Graph": "data.graph",
     "Objective": "objectives",
     "Settings": "config.settings",
+    "StepBatch": "data.batches",
     "Trainer": "trainer",
+    "View": "data.graph",
     "evaluate": "evaluation.protocols",
+    "gather": "distributed",
     "load_dataset": "data.datasets",
+    "load_model": "embedder",
     "load_run": "runs.seeds",
+    "pool": "encoders.readout",
     "read_molecules": "data.molecules",
     "read_tables": "data.tables",
+    "shuffled": "guides.built_in",
     "tuned_settings": "config.tuned",
     "write_embeddings": "data.embedding_files",
 }

@@ -9,7 +9,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from .data.batches import count_parts
 from .data.graph import Graph, View
-from .encoders.stacks import Encoder
+from .encoders.base import Encoder
 
 # Without gradients and a second view, this many batches take about the memory of one training step.
 BATCHES_AT_ONCE = 8
@@ -36,7 +36,7 @@ class CleanPass:
 
     def calibrate(self) -> None:
         """Replaces the BatchNorm statistics, which training took from masked views, by clean ones."""
-        norms = _norms(self.encoder)
+        norms = batch_norms(self.encoder)
         if not norms:
             return
         momenta = [norm.momentum for norm in norms]
@@ -70,7 +70,7 @@ class CleanPass:
             yield self.graph.select(graphs)[0].to(self.device).view()
 
 
-def _norms(module: nn.Module) -> list[_BatchNorm]:
+def batch_norms(module: nn.Module) -> list[_BatchNorm]:
     return [part for part in module.modules() if isinstance(part, _BatchNorm)]
 
 
@@ -79,7 +79,7 @@ def _mode(module: nn.Module, training_norms: bool) -> Iterator[None]:
     """No gradients and no dropout. Only BatchNorm may be in training mode."""
     was_training = module.training
     module.eval()
-    for norm in _norms(module):
+    for norm in batch_norms(module):
         norm.train(training_norms)
     try:
         with torch.no_grad():

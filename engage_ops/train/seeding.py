@@ -1,7 +1,7 @@
 """Each part of a run seeds itself, so resuming needs no generator state."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
@@ -14,12 +14,18 @@ def derive_seed(seed: int, purpose: str, *counters: int) -> int:
 
 
 @contextmanager
-def seeded(device: torch.device, seed: int, purpose: str, *counters: int) -> Iterator[None]:
-    """Seeds the global generators for a while, since a user's dropout and loader draw from those."""
+def seeded(device: torch.device, seed: int, purpose: str, *counters: int) -> Iterator[Callable[[int], None]]:
+    """Seeds the global generators for a while, since a user's dropout and loader draw from those.
+
+    The function that it gives moves them to the start of a step, which thus does not depend on earlier ones.
+    """
     derived = derive_seed(seed, purpose, *counters)
     gpus = [device.index] if device.type == "cuda" else []
+
+    def seed_step(step: int) -> None:
+        for generator in (torch.default_generator, *(torch.cuda.default_generators[gpu] for gpu in gpus)):
+            generator.manual_seed(derived + step)
+
     with torch.random.fork_rng(gpus):
-        torch.default_generator.manual_seed(derived)
-        for gpu in gpus:
-            torch.cuda.default_generators[gpu].manual_seed(derived)
-        yield
+        seed_step(0)
+        yield seed_step

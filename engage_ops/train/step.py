@@ -1,7 +1,5 @@
 """One update of the parameters."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -9,11 +7,12 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from .config.settings import Settings
-from .data.batches import Batch
+from .data.batches import StepBatch
 from .data.graph import View
 from .distributed import world_size
-from .encoders.stacks import Encoder
+from .encoders.base import Encoder
 from .objectives import Objective
+from .precision import autocast
 from .views.draw import draw_views
 
 
@@ -24,7 +23,7 @@ class Model(nn.Module):
         super().__init__()
         self.encoder, self.objective = encoder, objective
 
-    def forward(self, view1: View, view2: View, batch: Batch) -> Tensor:
+    def forward(self, view1: View, view2: View, batch: StepBatch) -> Tensor:
         return self.objective(self.encoder, view1, view2, batch)
 
 
@@ -44,7 +43,7 @@ class Step:
         if world_size() > 1:
             self.loss = DistributedDataParallel(model, broadcast_buffers=False, find_unused_parameters=True)
 
-    def __call__(self, batch: Batch, scores: Tensor | None) -> Tensor:
+    def __call__(self, batch: StepBatch, scores: Tensor | None) -> Tensor:
         views = [view.compact() for view in draw_views(batch.graph, scores, self.settings)]
         self.optimizer.zero_grad()
         with autocast(self.settings, self.device):
@@ -85,7 +84,7 @@ class GraphedStep(Step):
         self._guided, self._eager_steps = guided, 0
         self._graph: torch.cuda.CUDAGraph | None = None
 
-    def __call__(self, batch: Batch, scores: Tensor | None) -> Tensor:
+    def __call__(self, batch: StepBatch, scores: Tensor | None) -> Tensor:
         if self._guided != (scores is not None):
             self._start_over(guided=scores is not None)
         with torch.cuda.device(self.device):
@@ -107,22 +106,3 @@ class GraphedStep(Step):
                     captured.copy_(current)
             self._graph.replay()
             return self._loss.clone()
-
-
-def autocast(settings: Settings, device: torch.device) -> torch.autocast:
-    enabled = settings.precision == "bfloat16"
-    return torch.autocast(device.type, torch.bfloat16, enabled, cache_enabled=not settings.cuda_graph)
-
-
-@contextmanager
-def tensor_cores(device: torch.device) -> Iterator[None]:
-    """Lets float32 products on a GPU use TF32, and then puts the user's choice back."""
-    if device.type != "cuda":
-        yield
-        return
-    matmul = torch.backends.cuda.matmul
-    before, matmul.fp32_precision = matmul.fp32_precision, "tf32"
-    try:
-        yield
-    finally:
-        matmul.fp32_precision = before

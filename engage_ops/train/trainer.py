@@ -1,44 +1,39 @@
 """The training loop, which serves every encoder, objective and guide."""
 
-import copy
-import math
 import os
-import time
-import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import asdict, replace
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import cached_property
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch_geometric.data import Data
 from tqdm.auto import tqdm
 
-from .config.resolve import CUSTOM, PARTS, resolve_device, resolve_settings
+from .config.parts import CUSTOM, GUIDES, OBJECTIVES, PARTS, VIEWS
+from .config.resolve import resolve_device, resolve_settings
 from .config.settings import Settings
-from .data.batches import Batch, Subgraphs, WholeGraph, make_batches
-from .data.graph import Graph
-from .data.inputs import GraphData, collate, to_graph
+from .data.batches import Subgraphs, WholeGraph, make_batches
+from .data.inputs import GraphData, collate, has_features, to_graph
 from .distributed import join_torchrun, rank, world_size
-from .encoders.stacks import ENCODERS, Custom, Encoder
-from .guides.built_in import GUIDES, Guide
-from .inference import CleanPass
-from .objectives import OBJECTIVES, Objective
-from .runs.storage import read_checkpoint, write_checkpoint
+from .embedder import Embedder, finite
+from .evaluation.accuracy import Accuracy
+from .evaluation.targets import Targets
+from .guides.built_in import Guide
+from .guides.scorer import Scorer
+from .objectives import Objective
+from .precision import float32_by_default, tensor_cores
+from .runs.checkpoint import Checkpoint, Clock, Inputs
+from .runs.identity import data_digest, part_digests, version_1_checksum
+from .runs.storage import sole_writer
 from .seeding import derive_seed, seeded
-from .step import GraphedStep, Model, Step, autocast, tensor_cores
+from .step import GraphedStep, Model, Step
 
-if TYPE_CHECKING:
-    from .evaluation.protocols import Accuracy
-
-CHECKPOINT_SECONDS = 30.0
-
-
-class Diverged(FloatingPointError):
-    """The loss or the embeddings are no longer finite."""
+OnEpoch = Callable[["Trainer"], Mapping[str, float] | None]
 
 
 class Trainer:
@@ -49,13 +44,14 @@ class Trainer:
         encoder: "gcn", "gat", "gin", or a module whose `forward(x, edge_index)` returns node embeddings.
         objective: "simclr" (the default), "simsiam", "jse", "bgrl", "cca-ssg", "lagraph", or a subclass
             of `Objective`.
-        guide: "sam" (the default), "heatmap", "random", "shuffled", "degree", "pagerank", or a function as
-            `guides.py` describes.
-        method: the objective and views of a published method, such as "DGI"; see `methods.py`.
+        guide: "sam" (the default), "heatmap", "even", "random", "shuffled", "degree", "pagerank", or a
+            function as `guides/built_in.py` describes.
+        method: the objective and views of a published method, such as "DGI"; see `config/presets.py`.
         seed: decides the first weights and every draw. Torch's global generator is left as it was.
         device: by default a GPU if there is one.
         loader: a PyG loader of subgraphs of `data`, to train on instead of the whole graph.
-        **settings: any field of `Settings`.
+        settings: complete settings, such as another trainer's, in place of the defaults.
+        **chosen: any field of `Settings`.
     """
 
     def __init__(
@@ -69,214 +65,212 @@ class Trainer:
         seed: int = 0,
         device: str | torch.device | None = None,
         loader: Iterable[Data] | None = None,
-        **settings: Any,
+        settings: Settings | None = None,
+        **chosen: Any,
     ) -> None:
         if not isinstance(seed, (int, Integral)) or seed < 0:
             raise ValueError(f"seed must be a whole number from 0, got {seed!r}")
-        data = collate(data)
-        parts = {"encoder": encoder, "objective": objective, "guide": guide, "method": method}
-        self.settings = resolve_settings(data, settings | parts)
+        self.data = collate(data)
+        parts = {"encoder": encoder, "objective": objective, "guide": guide}
+        self.settings = resolve_settings(self.data, chosen | parts | {"method": method}, stored=settings)
+        self._own: dict[str, Any] = {
+            kind: part
+            for kind, part in (parts | {"loader": loader}).items()
+            if not isinstance(part, str | None)
+        }
+        for kind in PARTS.keys() - self._own.keys():
+            if getattr(self.settings, kind) == CUSTOM:
+                raise ValueError(f"the run was trained with a custom {kind}; pass it as {kind}=")
         self.seed, self.device = int(seed), join_torchrun(resolve_device(device))
-        self.labels: Tensor | None = data.y
+        self.labels: Tensor | None = self.data.y
         self.history: list[dict[str, float]] = []  # an entry for each finished epoch
-        self.scores: Tensor | None = None  # what guides the views now
-        self._guide = guide if callable(guide) else GUIDES[self.settings.guide]
-        graph = to_graph(data, self.settings.max_degree)
-        self._batches = make_batches(graph, self.settings, self.device, loader)
-        self.graph = self._batches.graph  # the data as the encoder sees it
-        with seeded(self.device, self.seed, "weights"):
-            self._model = self._build_model(encoder, objective)
-        self._step = self._build_step()
-        self._calibrated = False  # whether the BatchNorm statistics are those of the clean data
+        self._losses: list[Tensor] = []  # of the steps taken in the epoch under way
+        self._stopped = False
+        self._build()
 
     @property
     def encoder(self) -> nn.Module:
         """The network, to be called as `encoder(x, edge_index)`."""
-        encoder = self._model.encoder
-        return encoder.module if isinstance(encoder, Custom) else encoder
+        return self.embedder.encoder
 
     @property
     def level(self) -> str:
         """What is embedded: "node" or "graph"."""
         return "node" if self.graph.ptr is None else "graph"
 
+    @property
+    def scores(self) -> Tensor | None:
+        """What guides the views now."""
+        return self._scorer.scores
+
     def fit(
         self,
         checkpoint: str | os.PathLike[str] | None = None,
         *,
         progress: bool = True,
-        on_epoch: Callable[["Trainer"], Mapping[str, float] | None] | None = None,
+        on_epoch: OnEpoch | None = None,
     ) -> "Trainer":
         """Trains for the remaining epochs, and leaves the encoder in evaluation mode.
 
         `checkpoint` is written every 30 seconds and at the end; if it exists, training resumes from it.
-        `on_epoch` is called after each epoch, and the figures that it returns join `history`.
+        `on_epoch` is called after each epoch. The figures that it returns join `history`, and it may call
+        `stop`.
         """
-        if checkpoint is not None and Path(checkpoint).exists():
-            self._restore(read_checkpoint(Path(checkpoint)), checkpoint)
-        done, epochs = len(self.history), self.settings.epochs
-        saved_at = time.monotonic()
-        hidden = not progress or rank() > 0 or done == epochs
-        with tqdm(desc=f"seed {self.seed}", initial=done, total=epochs, unit="epoch", disable=hidden) as bar:
-            for epoch in range(done, epochs):
-                self.history.append({"loss": self._train_epoch(epoch, hidden)})
-                if on_epoch is not None:
-                    self.history[-1] |= {name: float(v) for name, v in (on_epoch(self) or {}).items()}
-                bar.set_postfix(self.history[-1], refresh=False)
-                bar.update()
-                if checkpoint is not None and time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
-                    self.save(checkpoint)
-                    saved_at = time.monotonic()
-        self._model.eval()
-        self._calibrate()
-        if checkpoint is not None:
-            self.save(checkpoint)
+        path, self._stopped = None if checkpoint is None else Path(checkpoint), False
+        with sole_writer(path) if path and rank() == 0 else nullcontext():
+            if path and path.exists():
+                self._restore(Checkpoint.read(path))
+            self._train(path, progress and rank() == 0, on_epoch)
+            self._model.eval()
+            self.embedder.calibrate(self.graph)
+            if path:
+                self.save(path)
         return self
+
+    def train_epoch(self, progress: bool = False, after_step: Callable[[], None] | None = None) -> float:
+        """Trains the next epoch, or the rest of an interrupted one, and returns its mean loss."""
+        # Processes share the scores and the order of the data, and each draws its own views.
+        settings, scorer, epoch = self.settings, self._scorer, len(self.history)
+        since_warmup = epoch - round(settings.warmup * settings.epochs)
+        sampled, taken = isinstance(self._batches, Subgraphs), len(self._losses)
+        self._model.train()
+        if since_warmup < 0:
+            scorer.scores = None  # more epochs have made the warm-up longer
+        elif since_warmup % settings.refresh == 0 and not sampled and not taken:
+            with seeded(self.device, self.seed, "scores", epoch):
+                scorer.scores = scorer.score()
+        # Searching all of a large graph would cost more than training on it.
+        scores_for = scorer.fresh_for if sampled and since_warmup >= 0 else scorer.kept_for
+        batches = self._batches.epoch(torch.Generator().manual_seed(derive_seed(self.seed, "order", epoch)))
+        # A second bar appears only when an epoch takes long.
+        bar = tqdm(batches, total=self._batches.steps, leave=False, delay=5, disable=not progress)
+        with seeded(self.device, self.seed, "views", epoch, rank()) as seed_step, tensor_cores(self.device):
+            for step, batch in enumerate(bar):
+                if step >= taken:
+                    self.embedder.calibrated = False
+                    self._losses.append(self._step(batch, scores_for(batch)))
+                    if after_step is not None:
+                        after_step()
+                seed_step(step + 1)
+        losses, self._losses = torch.stack(self._losses), []
+        self.history.append(
+            {"loss": finite(losses, f"the loss of epoch {epoch + 1}", settings).mean().item()}
+        )
+        return self.history[-1]["loss"]
+
+    def stop(self) -> None:
+        """Called from `on_epoch`, ends `fit` after this epoch."""
+        self._stopped = True
 
     def embed(self, data: GraphData | None = None) -> Tensor:
         """Float32 embeddings on the CPU, in the order of the training data, or of other `data` like it."""
-        self._calibrate()
-        with self._clean_pass(self.graph if data is None else self._like_training_data(data)) as clean:
-            return self._finite(clean.embeddings()).float().cpu()
+        self.embedder.calibrate(self.graph)
+        return self.embedder.embed_graph(self.graph) if data is None else self.embedder.embed(data)
 
     def node_embeddings(self) -> Tensor:
         """The last layer's output for every node of the training data, at either level."""
-        z = self._node_embeddings(self.graph)
-        self._calibrate()  # that pass moved the BatchNorm statistics
+        z = self.embedder.node_embeddings(self.graph)
+        self.embedder.calibrate(self.graph)  # that pass moved the BatchNorm statistics
         return z
 
     def current_scores(self) -> Tensor | None:
         """What the guide makes of the encoder as it is now; None if the views are random."""
-        scores = self._score(self.graph)
-        self._calibrate()
+        scores = self._scorer.score()
+        self.embedder.calibrate(self.graph)
         return scores
 
-    def evaluate(self) -> "Accuracy":
-        """The accuracy of a classifier on `embed()`, given the labels in `data.y`."""
-        from .evaluation.protocols import (
-            evaluate,  # only this needs scikit-learn, which takes a second to import
-        )
+    def evaluate(
+        self, split: str | None = None, *, task: str | None = None, few: int | None = None
+    ) -> Accuracy:
+        """How well `embed()` predicts the labels in `data.y`.
 
-        return evaluate(self.embed(), self.labels, self.level, self.seed)
+        Args:
+            split: "given" (the data's own masks; the default if it has them), "random" or "scaffold".
+            task: "classes", "binary" or "regression"; by default what the labels look like.
+            few: train on only this many labels of each class.
+        """
+        targets = replace(Targets.of(self.data), labels=self.labels)
+        return targets.evaluate(self.embed(), self.level, self.seed, split, task, few)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        if rank() == 0:
-            state = {
-                "settings": asdict(self.settings),
-                "seed": self.seed,
-                "data": _fingerprint(self.graph),
-                "history": self.history,
-                "scores": self.scores,
-                "encoder": self.encoder.state_dict(),
-                "objective": self._model.objective.state_dict(),
-                "optimizer": self._step.state(),
-            }
-            write_checkpoint(Path(path), state)
+        """Writes a checkpoint, for `fit`, `Trainer.load` and `load_model`."""
+        if rank() > 0:
+            return
+        if self._losses:  # within an epoch, whose end may be far away; a diverged run is not worth keeping
+            finite(torch.stack(self._losses), "the loss", self.settings)
+        else:
+            self.embedder.calibrate(self.graph)
+        Checkpoint(
+            self.settings,
+            self.seed,
+            self._data_digest,
+            self._part_digests,
+            self.embedder.inputs,
+            self.encoder.state_dict(),
+            self.embedder.calibrated,
+            self._model.objective.state_dict(),
+            self._step.state(),
+            self.scores,
+            self.history,
+            torch.stack(self._losses) if self._losses else None,
+            self._stopped,
+        ).write(Path(path))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], data: GraphData, **arguments: Any) -> "Trainer":
         """A saved trainer, given its training data. Parts of your own must be among `arguments` again."""
-        state = read_checkpoint(Path(path))
-        for part in PARTS:
-            if state["settings"][part] == CUSTOM and part not in arguments:
-                raise ValueError(f"{path} was trained with a custom {part}; pass it as {part}=")
-        saved = asdict(Settings.from_dict(state["settings"]))
-        saved.update(seed=state["seed"], cuda_graph=False)
-        trainer = cls(data, **(saved | arguments))
-        trainer._restore(state, path)
+        stored = Checkpoint.read(Path(path))
+        settings = replace(stored.settings, cuda_graph=False)
+        trainer = cls(data, **{"settings": settings, "seed": stored.seed} | arguments)
+        if stored.parts is not None:
+            trainer._part_digests = stored.parts  # the caller vouches for them
+        trainer._restore(stored)
         return trainer
 
-    def _train_epoch(self, epoch: int, hide_progress: bool) -> float:
-        # Processes share the scores and the order of the data, and each draws its own views.
-        settings = self.settings
-        since_warmup = epoch - round(settings.warmup * settings.epochs)
-        sampled = isinstance(self._batches, Subgraphs)
-        self._calibrated = False
-        self._model.train()
-        if since_warmup >= 0 and since_warmup % settings.refresh == 0 and not sampled:
-            with seeded(self.device, self.seed, "scores", epoch):
-                self.scores = self._score(self.graph)
-        shared = torch.Generator().manual_seed(derive_seed(self.seed, "order", epoch))
-        losses = []
-        steps = self._batches.epoch(shared)
-        with seeded(self.device, self.seed, "views", epoch, rank()), tensor_cores(self.device):
-            # A second bar appears only when an epoch takes long.
-            for batch in tqdm(steps, total=self._batches.steps, leave=False, delay=5, disable=hide_progress):
-                # Searching all of a large graph would cost more than training on it.
-                scores = self._score(batch.graph) if sampled and since_warmup >= 0 else self._scores_of(batch)
-                losses.append(self._step(batch, scores))
-        return self._finite(torch.stack(losses), "the loss").mean().item()
+    def _train(self, path: Path | None, progress: bool, on_epoch: OnEpoch | None) -> None:
+        done, epochs, clock = len(self.history), self.settings.epochs, Clock()
+        progress = progress and done < epochs and not self._stopped
 
-    def _node_embeddings(self, graph: Graph) -> Tensor:
-        self._calibrated = False
-        with self._clean_pass(graph) as clean, autocast(self.settings, self.device):
-            return self._finite(clean.node_embeddings())
+        def save_if_due() -> None:
+            if path and clock.due_after_step():
+                self.save(path)
 
-    def _score(self, graph: Graph) -> Tensor | None:
-        scores = self._guide(graph, lambda: self._node_embeddings(graph), self.settings)
-        if scores is not None and scores.shape != (graph.num_nodes,):
-            raise ValueError(
-                f"the guide must return {graph.num_nodes} scores, got shape {list(scores.shape)}"
-            )
-        return None if scores is None else scores.detach().to(graph.x.device)
+        with tqdm(
+            desc=f"seed {self.seed}", initial=done, total=epochs, unit="epoch", disable=not progress
+        ) as bar:
+            while len(self.history) < epochs and not self._stopped:
+                self.train_epoch(progress, save_if_due)
+                if on_epoch is not None:
+                    self.history[-1] |= {name: float(v) for name, v in (on_epoch(self) or {}).items()}
+                bar.set_postfix(self.history[-1], refresh=False)
+                bar.update()
+                if path and clock.due_after_epoch():
+                    self.save(path)
 
-    def _scores_of(self, batch: Batch) -> Tensor | None:
-        if self.scores is None or batch.node_ids is None:
-            return self.scores
-        return self.scores[batch.node_ids].to(self.device)
-
-    def _finite(self, values: Tensor, what: str = "an embedding") -> Tensor:
-        if not all(math.isfinite(extreme) for extreme in torch.stack(values.aminmax()).tolist()):
-            raise Diverged(
-                f"training diverged: {what} is not finite after {len(self.history)} full epoch(s). "
-                f"Lower lr (now {self.settings.lr:g}), or scale down large features and edge weights."
-            )
-        return values
-
-    def _calibrate(self) -> None:
-        if not self._calibrated:
-            with self._clean_pass(self.graph) as clean:
-                clean.calibrate()
-        self._calibrated = True
-
-    @contextmanager
-    def _clean_pass(self, graph: Graph) -> Iterator[CleanPass]:
-        encoder, device = self._model.encoder, self.device
-        if isinstance(self._batches, Subgraphs) and graph.x.device != device:
-            # A graph that had to be sampled does not fit on the device, so the encoder goes to the graph.
-            visitor = copy.deepcopy(encoder).to(graph.x.device)
-            yield CleanPass(visitor, graph, 0, graph.x.device)
-            encoder.load_state_dict(visitor.state_dict())
-        else:
-            with tensor_cores(device):
-                yield CleanPass(encoder, graph, self.settings.batch_size, device)
-
-    def _like_training_data(self, data: GraphData) -> Graph:
-        graph = to_graph(collate(data), self.settings.max_degree)
-        if graph.x.size(1) != self.graph.x.size(1):
-            raise ValueError(f"the encoder takes {self.graph.x.size(1)} features, got {graph.x.size(1)}")
-        if self.level == "node":
-            return replace(graph, ptr=None)
-        if graph.ptr is None:
-            return replace(graph, ptr=graph.edge_index.new_tensor([0, graph.num_nodes]))
-        return graph
-
-    def _build_model(self, encoder: str | nn.Module | None, objective: str | type[Objective] | None) -> Model:
-        settings = self.settings
-        if not isinstance(encoder, nn.Module):
-            weights = self.graph.edge_weight
-            if settings.encoder == "gcn" and weights is not None and not (weights >= 0).all():
-                raise ValueError(
-                    "GCN divides by the root of weighted degrees, so edge_weight must be 0 or more"
-                )
-            encoder = ENCODERS[settings.encoder](self.graph.x.size(1), settings)
-        network = (encoder if isinstance(encoder, Encoder) else Custom(encoder)).to(self.device)
-        network.num_features, network.readout = self.graph.x.size(1), settings.readout
-        # A trial on one batch finds the width, and gives lazy layers their shapes.
-        trial = next(self._batches.epoch(torch.Generator().manual_seed(0)))
-        width = CleanPass(network, trial.graph, 0, self.device).embeddings().size(1)
-        kind = objective if isinstance(objective, type) else OBJECTIVES[settings.objective]
-        return Model(network, kind(network, width, settings)).to(self.device)
+    def _build(self) -> None:
+        settings, own, data = self.settings, self._own, self.data
+        graph = to_graph(data, settings.max_degree)
+        self._batches = make_batches(graph, settings, self.device, own.get("loader"))
+        self.graph = self._batches.graph  # the data as the encoder sees it
+        inputs = Inputs(
+            self.level,
+            graph.x.size(1),
+            has_features(data),
+            tuple(graph.attributes()),
+            sampled=isinstance(self._batches, Subgraphs),
+        )
+        with seeded(self.device, self.seed, "weights"):
+            self.embedder = Embedder(settings, inputs, self.device, own.get("encoder"))
+            trial = next(self._batches.epoch(torch.Generator().manual_seed(0)))
+            network, width = self.embedder.network, self.embedder.try_out(data, graph, trial.graph)
+            with float32_by_default():
+                objective = (own.get("objective") or OBJECTIVES[settings.objective])(network, width, settings)
+        self._model = Model(network, objective).to(self.device)
+        self._scorer = Scorer(
+            own["guide"] if "guide" in own else GUIDES[settings.guide], self.embedder, self.graph
+        )
+        self._step = self._build_step()
+        self._part_digests = part_digests(own)  # now, before training changes what they refer to
 
     def _build_step(self) -> Step:
         if not self.settings.cuda_graph:
@@ -284,38 +278,41 @@ class Trainer:
         needs = {
             "a CUDA device": self.device.type == "cuda",
             "a single process": world_size() == 1,
-            "masked views": self.settings.view1 == self.settings.view2 == "mask",
-            "an objective other than jse": self.settings.objective != "jse",
-            "a built-in encoder": not isinstance(self._model.encoder, Custom),
+            "masked views": VIEWS[self.settings.view1].capturable and VIEWS[self.settings.view2].capturable,
+            "an objective that is capturable": self._model.objective.capturable,
+            "a built-in encoder": self._model.encoder.capturable,
             "the whole data in each step": isinstance(self._batches, WholeGraph),
         }
         if not all(needs.values()):
             raise ValueError(f"cuda_graph needs {' and '.join(need for need in needs if not needs[need])}")
         return GraphedStep(self._model, self.settings, self.device)
 
-    def _restore(self, state: dict[str, Any], path: str | os.PathLike[str]) -> None:
-        changes = Settings.from_dict(state["settings"]).differences(self.settings)
-        if state["seed"] != self.seed:
-            changes.append(f"seed was {state['seed']}, now {self.seed}")
-        if state["data"] != _fingerprint(self.graph):
+    @cached_property
+    def _data_digest(self) -> str:
+        return data_digest(self.data)
+
+    def _restore(self, stored: Checkpoint) -> None:
+        changes = stored.settings.differences(self.settings, more_epochs=True)
+        if stored.seed != self.seed:
+            changes.append(f"seed was {stored.seed}, now {self.seed}")
+        old_kind = isinstance(stored.data, int)
+        if stored.data != (
+            version_1_checksum(self.data, stored.settings.max_degree) if old_kind else self._data_digest
+        ):
             changes.append("the data differs")
+        if stored.parts is not None and not changes:
+            changes += [
+                f"the {kind} differs (if it only looks different, continue with Trainer.load)"
+                for kind in sorted(stored.parts.keys() | self._part_digests.keys())
+                if stored.parts.get(kind) != self._part_digests.get(kind)
+            ]
         if changes:
-            raise ValueError(f"{path} belongs to another run: {'; '.join(changes)}")
-        try:
-            self.encoder.load_state_dict(state["encoder"])
-            self._model.objective.load_state_dict(state["objective"])
-        except RuntimeError as error:
-            raise ValueError(f"the weights in {path} do not fit this model: {error}") from error
+            raise ValueError(f"{stored.path} belongs to another run: {'; '.join(changes)}")
+        stored.load_weights(self.encoder, stored.encoder)
+        stored.load_weights(self._model.objective, stored.objective)
         self._model.eval()
-        self._step.load_state(state["optimizer"])
-        self.history = state["history"]
-        self.scores = None if state["scores"] is None else state["scores"].to(self.graph.x.device)
-        self._calibrated = False
-
-
-def _fingerprint(graph: Graph) -> int:
-    checksum = 0
-    for tensor in (graph.x, graph.edge_index, graph.ptr, graph.edge_weight):
-        if tensor is not None:
-            checksum = zlib.crc32(tensor.cpu().contiguous().numpy(), checksum)  # type: ignore[arg-type]
-    return checksum
+        self._step.load_state(stored.optimizer)
+        self.history, self.embedder.calibrated = stored.history, False
+        self._losses = [] if stored.losses is None else list(stored.losses.to(self.device))
+        self._stopped = stored.stopped and stored.settings.epochs == self.settings.epochs
+        self._scorer.scores = None if stored.scores is None else stored.scores.to(self.graph.x.device)

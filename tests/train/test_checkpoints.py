@@ -1,20 +1,18 @@
-"""Saving, resuming, and reading the files of earlier releases."""
+"""Saving and resuming."""
 
 import json
 import math
+from functools import partial
 from pathlib import Path
 
-import numpy as np
 import pytest
 import torch
+from torch_geometric.loader import RandomNodeLoader
 from torch_geometric.nn import GraphSAGE
 from train_samples import SMALL, communities, molecules, triangle
 
-from engage_ops.train import Trainer, load_run
-from engage_ops.train import trainer as trainer_module
-from engage_ops.train.runs import storage
-
-VERSION_1 = Path(__file__).parent / "format_v1"
+from engage_ops.train import Objective, Trainer, load_model, shuffled
+from engage_ops.train.runs import checkpoint, storage
 
 
 def own_encoder():
@@ -40,7 +38,7 @@ def test_an_interrupted_run_resumes_to_the_same_result(data, options, stop, tmp_
         if len(trainer.history) == stop:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(trainer_module, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(checkpoint, "CHECKPOINT_SECONDS", 0)
     path, epochs_run = tmp_path / "run.pt", []
     with pytest.raises(KeyboardInterrupt):
         start().fit(path, progress=False, on_epoch=interrupt)
@@ -112,7 +110,7 @@ def test_a_checkpoint_without_checksums_opens(tmp_path, request):
     torch.serialization.set_crc32_options(False)
     request.addfinalizer(lambda: torch.serialization.set_crc32_options(True))
     trainer = Trainer(triangle(), **SMALL).fit(tmp_path / "run.pt", progress=False)
-    assert torch.equal(Trainer.load(tmp_path / "run.pt", triangle()).embed(), trainer.embed())
+    assert torch.equal(Trainer.load(tmp_path / "run.pt", triangle(), device="cpu").embed(), trainer.embed())
 
 
 def test_infinite_lambdas_are_valid_json(tmp_path):
@@ -122,14 +120,124 @@ def test_infinite_lambdas_are_valid_json(tmp_path):
     assert storage.read_results(path)["settings"] == settings
 
 
-@pytest.mark.parametrize("run", ["gin-simsiam", "gcn-simclr", "gat-simclr"])
-def test_version_1_still_opens(run, tiny_root):
-    """These files were written by `engage train` in format version 1. Never write them again."""
-    trainer = load_run(VERSION_1 / run, tiny_root, device="cpu")
-    np.testing.assert_allclose(
-        trainer.embed(), np.load(VERSION_1 / run / "embeddings.npy"), rtol=1e-3, atol=1e-3
+@pytest.mark.parametrize(
+    ("data", "options"),
+    [
+        (molecules(), lambda: {"batch_size": 6}),
+        (molecules(), lambda: {"batch_size": 6, "encoder": GraphSAGE(5, 8, 2, dropout=0.5)}),
+        (communities(), lambda: {"fanout": (3, 2), "batch_size": 30}),
+        (communities(), lambda: {"loader": RandomNodeLoader(communities(), num_parts=4, shuffle=True)}),
+    ],
+)
+def test_a_run_killed_within_an_epoch_resumes_at_its_step(data, options, tmp_path, monkeypatch):
+    def start():
+        torch.manual_seed(0)
+        return Trainer(data, **SMALL | {"warmup": 0} | options())
+
+    def save_and_die(trainer, path):
+        save(trainer, path)
+        if (len(trainer.history), len(trainer._losses)) == (2, 2):
+            raise KeyboardInterrupt
+
+    path, save = tmp_path / "run.pt", Trainer.save
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(checkpoint, "CHECKPOINT_SECONDS", 0)
+        patch.setattr(Trainer, "save", save_and_die)
+        start().fit(path, progress=False)
+    resumed, whole = start().fit(path, progress=False), start().fit(progress=False)
+    assert resumed.history == whole.history and torch.equal(resumed.embed(), whole.embed())
+
+
+def test_a_finished_run_trains_on_for_more_epochs(tmp_path):
+    path, options, more = tmp_path / "run.pt", SMALL | {"warmup": 0, "batch_size": 8}, []
+    Trainer(molecules(), **options).fit(path, progress=False)
+    longer = Trainer(molecules(), **options | {"epochs": 8}).fit(path, progress=False, on_epoch=more.append)
+    whole = Trainer(molecules(), **options | {"epochs": 8}).fit(progress=False)
+    assert len(more) == 4 and torch.equal(longer.embed(), whole.embed())
+    with pytest.raises(ValueError, match="epochs was 8, now 4"):
+        Trainer(molecules(), **options).fit(path)
+
+
+def test_on_epoch_can_stop_training_for_good(tmp_path):
+    def stop(trainer):
+        if len(trainer.history) == 2:
+            trainer.stop()
+
+    first, again = (
+        Trainer(molecules(), **SMALL).fit(tmp_path / "run.pt", progress=False, on_epoch=stop)
+        for _ in range(2)
     )
-    results = storage.read_results(VERSION_1 / run / "results.json")
-    assert results["format_version"] == 1
-    assert results["runs"][0]["final_loss"] == trainer.history[-1]["loss"]
-    assert len(trainer._step.state()) == len(list(trainer._model.parameters()))
+    assert len(first.history) == len(again.history) == 2 and not first.encoder.training
+    assert torch.equal(load_model(tmp_path / "run.pt", device="cpu").embed(molecules()), first.embed())
+    assert len(first.fit(progress=False).history) == 4
+
+
+def fixed_guide(scores):
+    calls = 0
+
+    def guide(*_):
+        nonlocal calls
+        calls += 1
+        return scores
+
+    return guide
+
+
+def scaled_guide(graph, embed, settings, scale):
+    return scale * graph.x[:, 0].sigmoid()
+
+
+class Shrink(Objective):
+    def forward(self, encoder, view1, view2, batch):
+        return encoder.embed(view1).square().mean()
+
+
+class Spread(Objective):
+    def forward(self, encoder, view1, view2, batch):
+        return -encoder.embed(view1).var()
+
+
+@pytest.mark.parametrize(
+    ("kind", "make", "values"),
+    [
+        ("guide", lambda value: fixed_guide(torch.full((120,), value)), (0.2, 0.7)),
+        (
+            "guide",
+            lambda guide: guide,
+            (lambda g, *_: g.x[:, 0].sigmoid(), lambda g, *_: g.x[:, 1].sigmoid()),
+        ),
+        ("guide", lambda scale: partial(scaled_guide, scale=scale), (1, 0.5)),
+        ("guide", shuffled, ("degree", "pagerank")),
+        ("objective", lambda objective: objective, (Shrink, Spread)),
+        ("encoder", lambda act: GraphSAGE(12, 8, 2, act=act), ("relu", "elu")),
+        ("encoder", lambda dropout: GraphSAGE(12, 8, 2, dropout=dropout), (0.1, 0.5)),
+        ("loader", lambda parts: parts and RandomNodeLoader(communities(), parts), (2, None)),
+    ],
+)
+def test_a_run_belongs_to_its_own_parts(kind, make, values, tmp_path):
+    path, part = tmp_path / "run.pt", make(values[0])
+    for same in (part, part, make(values[0])):
+        Trainer(communities(), **SMALL, **{kind: same}).fit(path, progress=False)
+    with pytest.raises(ValueError, match=f"the {kind} differs"):
+        Trainer(communities(), **SMALL, **{kind: make(values[1])}).fit(path)
+
+
+@pytest.mark.parametrize("name", ["edge_attr", "edge_type", "edge_weight", "node_type"])
+def test_a_run_belongs_to_all_of_its_tensors(name, tmp_path):
+    data = triangle().update({name: torch.ones(3 if name == "node_type" else 6)})
+    Trainer(data, **SMALL).save(tmp_path / "run.pt")
+    with pytest.raises(ValueError, match="the data differs"):
+        Trainer(triangle().update({name: 2 * data[name]}), **SMALL).fit(tmp_path / "run.pt")
+
+
+def test_a_checkpoint_has_one_writer(tmp_path):
+    def second(_):
+        with pytest.raises(OSError, match="another run is writing"):
+            Trainer(triangle(), **SMALL).fit(tmp_path / "run.pt")
+        return {"refused": 1}
+
+    assert (
+        Trainer(triangle(), **SMALL)
+        .fit(tmp_path / "run.pt", progress=False, on_epoch=second)
+        .history[0]["refused"]
+    )

@@ -13,7 +13,7 @@ from engage_ops.cli import main
 from engage_ops.paper.sweep import sweep_cells
 from engage_ops.paper.tables import clearly_above, table_cells
 from engage_ops.train import Settings, load_dataset, load_run
-from engage_ops.train.config import resolve as choices
+from engage_ops.train.config import parts as choices
 from engage_ops.train.config import tuned
 from engage_ops.train.evaluation import protocols as evaluation
 from engage_ops.train.runs import seeds as runs

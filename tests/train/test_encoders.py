@@ -8,9 +8,9 @@ from torch_geometric.nn import global_add_pool
 from train_samples import communities, molecules
 
 from engage_ops.train import Settings
+from engage_ops.train.config.parts import ENCODERS
 from engage_ops.train.data.inputs import to_graph
 from engage_ops.train.data.sparse import Pattern, SparseMatrix
-from engage_ops.train.encoders.stacks import ENCODERS
 from engage_ops.train.views.draw import draw_views
 
 

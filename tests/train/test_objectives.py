@@ -9,11 +9,11 @@ from torch.testing import assert_close
 from train_samples import SMALL, communities, molecules
 
 from engage_ops.train import Settings, Trainer
+from engage_ops.train.config.parts import OBJECTIVES
 from engage_ops.train.config.presets import METHODS
-from engage_ops.train.data.batches import Batch
+from engage_ops.train.data.batches import StepBatch
 from engage_ops.train.data.graph import Graph, View
-from engage_ops.train.encoders.stacks import Custom
-from engage_ops.train.objectives import OBJECTIVES
+from engage_ops.train.encoders.custom import Custom
 
 WIDTH, GRAPHS = 4, [[0, 1], [2, 3, 4], [5, 6]]
 
@@ -32,7 +32,7 @@ def setup(name, level, **settings):
     encoder.num_features = 3
     objective = OBJECTIVES[name](encoder, WIDTH, Settings(head_width=5, **settings))
     h1, h2 = (encoder.module(view.x, None) for view in views)
-    return objective, encoder, lambda: objective(encoder, *views, Batch(graph)), views, h1, h2
+    return objective, encoder, lambda: objective(encoder, *views, StepBatch(graph)), views, h1, h2
 
 
 def embedded(h, level):

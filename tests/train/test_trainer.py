@@ -18,7 +18,7 @@ from train_samples import SMALL, communities, molecules, triangle
 
 from engage_ops import reference
 from engage_ops.train import Diverged, Objective, Trainer
-from engage_ops.train.data.batches import Batch as TrainingBatch
+from engage_ops.train.data.batches import StepBatch
 from engage_ops.train.views.draw import draw_views
 
 
@@ -52,7 +52,7 @@ def test_losses_equal_their_equations(objective):
         unit, predict = nn.functional.normalize, model.objective.predictor
         products = unit(predict(z1)) * unit(z2.detach()) + unit(predict(z2)) * unit(z1.detach())
         expected = -products.sum(1).mean() / 2
-    loss = model(*views, TrainingBatch(graph))
+    loss = model(*views, StepBatch(graph))
     assert_close(loss, expected)
     assert_close(*(torch.autograd.grad(value, list(model.parameters())) for value in (loss, expected)))
 

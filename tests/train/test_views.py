@@ -10,10 +10,10 @@ from train_samples import communities, molecules
 
 import engage_ops
 from engage_ops.train import Settings
+from engage_ops.train.config.parts import GUIDES
 from engage_ops.train.data.batches import make_batches
 from engage_ops.train.data.inputs import to_graph
 from engage_ops.train.data.neighbor_sampler import FanoutSampler
-from engage_ops.train.guides.built_in import GUIDES
 from engage_ops.train.views.draw import draw_views
 
 

@@ -4,6 +4,8 @@
 
 from typing import Any
 
+from .parts import VIEWS
+
 Values = dict[str, Any]
 
 # What an objective needs in place of SimCLR's settings, whatever the data.
@@ -21,13 +23,12 @@ METHODS: dict[str, Values] = {
     "CCA-SSG": dict(objective="cca-ssg"),
     "LaGraph": dict(objective="lagraph", view1="clean", view2="hide-nodes"),
 }
-# The views that the scores of any guide can steer.
-GUIDED_VIEWS = {"mask", "drop-nodes", "subgraph"}
 
 
 def method_settings(method: str, guide: str | None = None) -> Values:
     """A method with its own views or, given another guide, with views that this guide steers."""
     own = dict(guide="random", view1="mask", view2="mask") | METHODS[method]
-    if guide in (None, own["guide"]) or {own["view1"], own["view2"]} <= GUIDED_VIEWS:
+    steerable = own["guide"] == "random" and VIEWS[own["view1"]].guided and VIEWS[own["view2"]].guided
+    if guide in (None, own["guide"]) or steerable:
         return own
     return {name: value for name, value in own.items() if name not in ("view1", "view2", "warmup")}

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any, get_args, get_origin
 
+from .parts import VIEWS
 from .spelling import match_name
 
 Rule = tuple[str, Callable[[Any], bool]]
@@ -17,15 +18,6 @@ NUMBER: Rule = ("a number", lambda value: not math.isnan(value))
 ALL_OR_SEVERAL: Rule = ("0 (all) or at least 2", lambda value: value == 0 or value >= 2)
 SIZES: Rule = ("one or more positive integers", lambda values: len(values) > 0 and min(values) > 0)
 OPTIONAL_SIZES: Rule = ("positive integers", lambda values: all(value > 0 for value in values))
-
-
-# The built-in parts, named here too so that the command's help need not import them.
-PART_NAMES = {
-    "encoder": ("gcn", "gat", "gin"),
-    "objective": ("simclr", "simsiam", "jse", "bgrl", "cca-ssg", "lagraph"),
-    "guide": ("sam", "heatmap", "random", "shuffled", "degree", "pagerank"),
-}
-VIEWS = ("mask", "adaptive", "hide-nodes", "drop-nodes", "subgraph", "diffusion", "clean")
 
 
 def _setting(default: Any, doc: str, rule: Rule | None = None, choices: tuple[str, ...] = ()) -> Any:
@@ -63,8 +55,8 @@ class Settings:
     regularization: float = _setting(1e-3, "weight of CCA-SSG's and LaGraph's second term", NOT_NEGATIVE)
     target_decay: float = _setting(0.99, "how slowly BGRL's target encoder follows", FRACTION)
 
-    view1: str = _setting("mask", "the kind of the first view", choices=VIEWS)
-    view2: str = _setting("mask", "the kind of the second view", choices=VIEWS)
+    view1: str = _setting("mask", "the kind of the first view", choices=tuple(VIEWS))
+    view2: str = _setting("mask", "the kind of the second view", choices=tuple(VIEWS))
     node_drop: float = _setting(0.2, "share of the nodes that a view samples away or hides", FRACTION)
     lambda_e: float = _setting(0.0, "edges scoring above mean + lambda_e * std stay in both views", NUMBER)
     lambda_f: float = _setting(0.0, "the same for the features of nodes", NUMBER)
@@ -100,9 +92,10 @@ class Settings:
         known = [setting.name for setting in fields(cls)]
         return cls(**{match_name("setting", name, known): value for name, value in values.items()})
 
-    def differences(self, new: "Settings") -> list[str]:
-        """A phrase for each change that would alter a result."""
-        names = (setting.name for setting in fields(self) if setting.name not in ("recompute", "cuda_graph"))
+    def differences(self, new: "Settings", more_epochs: bool = False) -> list[str]:
+        """A phrase for each change that would alter a result. With `more_epochs`, a run may be extended."""
+        free = ("recompute", "cuda_graph", *(["epochs"] if more_epochs and new.epochs > self.epochs else []))
+        names = (setting.name for setting in fields(self) if setting.name not in free)
         pairs = ((name, getattr(self, name), getattr(new, name)) for name in names)
         return [f"{name} was {was}, now {now}" for name, was, now in pairs if was != now]
 

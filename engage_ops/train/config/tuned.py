@@ -57,13 +57,16 @@ def tuned_settings(dataset: str, encoder: str | None = None, objective: str = "s
     values |= OBJECTIVE_DEFAULTS.get(values["objective"], {})
     for part in (values["encoder"], values["objective"]):
         values |= TUNED.get(f"{name} {part}", {})
+    if values["encoder"] == "gin":
+        values.pop("activation", None)  # GIN has no choice of it
     return values
 
 
-def default_settings(data: Data, chosen: Mapping[str, Any], dataset: str | None = None) -> Values:
+def default_settings(data: Data | None, chosen: Mapping[str, Any], dataset: str | None = None) -> Values:
     """What suits `data`, or the `dataset` of that name if it is tuned, given the chosen parts."""
     if dataset in TUNED:
         return tuned_settings(dataset, chosen.get("encoder"), chosen.get("objective", "simclr"))
+    assert data is not None
     node_level = not isinstance(data, Batch)
     values = _level_defaults(node_level, chosen.get("encoder"))
     values |= OBJECTIVE_DEFAULTS.get(chosen.get("objective", "simclr"), {})

@@ -18,11 +18,11 @@ from .inputs import to_graph
 from .neighbor_sampler import FanoutSampler
 
 
-class Batch(NamedTuple):
+class StepBatch(NamedTuple):
     """What this process trains on in one step."""
 
     graph: Graph
-    node_ids: Tensor | None = None  # for a batch of graphs, the rows that its nodes have in the whole data
+    node_ids: Tensor | None = None  # the rows that its nodes have in the whole data, if it is a part
     anchors: Tensor | None = None  # at node level, the nodes in the loss; None for all
 
 
@@ -35,13 +35,13 @@ class WholeGraph:
         self.graph = graph.to(device)
         self.size = min(settings.batch_size or graph.num_items, graph.num_items)
 
-    def epoch(self, shared: torch.Generator) -> Iterator[Batch]:
+    def epoch(self, shared: torch.Generator) -> Iterator[StepBatch]:
         """The steps of one epoch. `shared` draws the same numbers in every process."""
         if self.size == self.graph.num_items and world_size() == 1:
-            yield Batch(self.graph)
+            yield StepBatch(self.graph)
         else:
             anchors = torch.randperm(self.graph.num_nodes, generator=shared)[: self.size]
-            yield Batch(self.graph, anchors=own_share(anchors).to(self.graph.x.device))
+            yield StepBatch(self.graph, anchors=own_share(anchors).to(self.graph.x.device))
 
 
 class GraphBatches:
@@ -51,10 +51,10 @@ class GraphBatches:
         self.graph, self.device = graph, device
         self.steps = count_parts(graph.num_items, settings.batch_size, world_size())
 
-    def epoch(self, shared: torch.Generator) -> Iterator[Batch]:
+    def epoch(self, shared: torch.Generator) -> Iterator[StepBatch]:
         for graphs in _shuffled_shares(self.graph.num_items, self.steps, shared):
             graph, node_ids = self.graph.select(graphs.to(self.graph.x.device))
-            yield Batch(graph.to(self.device), node_ids)
+            yield StepBatch(graph.to(self.device), node_ids)
 
 
 class Subgraphs:
@@ -71,7 +71,7 @@ class Subgraphs:
         elif isinstance(loader, Iterator) or self.steps == 0:
             raise ValueError("loader must give subgraphs anew for each epoch, as a PyG loader or a list does")
 
-    def epoch(self, shared: torch.Generator) -> Iterator[Batch]:
+    def epoch(self, shared: torch.Generator) -> Iterator[StepBatch]:
         loader = self.loader
         if loader is None:
             loader = self.sampler.loader(_shuffled_shares(self.graph.num_nodes, self.steps or 1, shared))
@@ -81,7 +81,7 @@ class Subgraphs:
             graph = replace(to_graph(data, self.max_degree), ptr=None).to(self.device)
             # PyG's neighbour loaders put the seed nodes first; only they have their whole neighbourhood.
             anchors = torch.arange(data.batch_size, device=self.device) if "batch_size" in data else None
-            yield Batch(graph, anchors=anchors)
+            yield StepBatch(graph, data.get("n_id"), anchors)
 
 
 def make_batches(

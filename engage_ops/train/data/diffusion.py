@@ -1,5 +1,7 @@
 """Personalised-PageRank diffusion, through PyG's GDC."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 from torch_geometric.data import Data
@@ -42,15 +44,18 @@ def diffuse(graph: Graph) -> Graph:
             weights.append(data.edge_attr[reached])
         first += size
     edge_index = torch.cat(edges, dim=1)
-    return Graph(graph.x, edge_index, graph.ptr, torch.cat(weights), _carried_attributes(graph, edge_index))
+    attr, kinds = (_carried(values, graph, edge_index) for values in (graph.edge_attr, graph.edge_type))
+    return replace(
+        graph, edge_index=edge_index, edge_weight=torch.cat(weights).float(), edge_attr=attr, edge_type=kinds
+    )
 
 
-def _carried_attributes(graph: Graph, edge_index: Tensor) -> Tensor | None:
-    if graph.edge_attr is None:
+def _carried(values: Tensor | None, graph: Graph, edge_index: Tensor) -> Tensor | None:
+    if values is None:
         return None
-    carried = graph.edge_attr.new_zeros(edge_index.size(1), *graph.edge_attr.shape[1:])
+    carried = values.new_zeros(edge_index.size(1), *values.shape[1:])
     old, new = (sources * graph.num_nodes + targets for sources, targets in (graph.edge_index, edge_index))
     old, order = old.sort(stable=True)
     existed = torch.isin(new, old)
-    carried[existed] = graph.edge_attr[order[torch.searchsorted(old, new[existed])]]
+    carried[existed] = values[order[torch.searchsorted(old, new[existed])]]
     return carried

@@ -2,18 +2,21 @@
 
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.utils import cumsum, subgraph
 
+from engage_ops.model_arguments import EDGE_ARGUMENTS
+
 from .sparse import Pattern, SparseMatrix
 
 # Below this share of non-zero features, the CPU's sparse product beats the dense one.
 SPARSE_DENSITY = 0.1
 SPARSE_MIN_FEATURES = 128
+ALL = slice(None)
 
 
 class SparseFeatures(NamedTuple):
@@ -34,6 +37,8 @@ class Graph:
     edge_weight: Tensor | None = None
     edge_attr: Tensor | None = None
     diffused: "Graph | None" = None  # the same nodes with the edges of the diffusion view
+    edge_type: Tensor | None = None
+    node_type: Tensor | None = None
 
     @property
     def num_nodes(self) -> int:
@@ -61,16 +66,21 @@ class Graph:
         edges, edge_ptr = concatenate_ranges(self._edge_ptr, graphs)
         shift = (ptr[:-1] - self.ptr.index_select(0, graphs)).repeat_interleave(edge_ptr.diff())
         edge_index = self.edge_index.gather(1, edges.expand(2, -1)).add_(shift)
-        weight, attr = (None if t is None else t[edges] for t in (self.edge_weight, self.edge_attr))
         diffused = self.diffused and self.diffused.select(graphs)[0]
-        return Graph(self.x.index_select(0, nodes), edge_index, ptr, weight, attr, diffused), nodes
+        x = self.x.index_select(0, nodes)
+        return Graph(x, edge_index, ptr, **self.attributes(nodes, edges), diffused=diffused), nodes
 
     def induced(self, nodes: Tensor) -> "Graph":
         """The same graphs with only the marked nodes, and the edges among those."""
         assert self.ptr is not None
         edge_index, _, edges = subgraph(nodes, self.edge_index, relabel_nodes=True, return_edge_mask=True)
-        weight, attr = (None if t is None else t[edges] for t in (self.edge_weight, self.edge_attr))
-        return Graph(self.x[nodes], edge_index, cumsum(nodes.long())[self.ptr], weight, attr)
+        ptr = cumsum(nodes.long())[self.ptr]
+        return Graph(self.x[nodes], edge_index, ptr, **self.attributes(nodes, edges))
+
+    def attributes(self, nodes: Tensor | slice = ALL, edges: Tensor | slice = ALL) -> dict[str, Any]:
+        """Those rows of the optional tensors that it has, by name."""
+        rows = {**dict.fromkeys(EDGE_ARGUMENTS, edges), "node_type": nodes}
+        return {name: getattr(self, name)[rows[name]] for name in rows if getattr(self, name) is not None}
 
     @cached_property
     def sizes(self) -> Tensor:

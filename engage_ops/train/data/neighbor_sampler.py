@@ -16,7 +16,7 @@ class FanoutSampler(BaseSampler):
     """At hop `h`, each newly reached node keeps up to `fanout[h]` of its incoming edges."""
 
     def __init__(self, graph: Graph, fanout: tuple[int, ...]) -> None:
-        self.data = Data(graph.x, graph.edge_index, graph.edge_attr, edge_weight=graph.edge_weight)
+        self.data = Data(graph.x, graph.edge_index, **graph.attributes())
         self.sources, self.targets = graph.edge_index.cpu()
         self.fanout = fanout
         self.by_target = self.targets.argsort(stable=True)

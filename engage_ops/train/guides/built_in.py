@@ -11,7 +11,9 @@ from torch import Tensor
 
 import engage_ops
 
+from ..config.parts import GUIDES
 from ..config.settings import Settings
+from ..config.spelling import match_name
 from ..data.graph import Graph
 
 Guide = Callable[[Graph, Callable[[], Tensor], Settings], Tensor | None]
@@ -28,10 +30,23 @@ def heatmap(graph: Graph, embed: Callable[[], Tensor], settings: Settings) -> Te
     return _activation_map(graph, embed(), 0)
 
 
-def shuffled(graph: Graph, embed: Callable[[], Tensor], settings: Settings) -> Tensor:
-    """SAM's scores given to the wrong nodes: the control for whether the explanation matters."""
-    scores = sam(graph, embed, settings)
-    return scores[torch.randperm(len(scores), device=scores.device)]
+def shuffled(guide: Guide | str) -> Guide:
+    """The control for whether `guide` matters: its scores, given to the wrong nodes."""
+    true_guide = GUIDES[match_name("guide", guide, GUIDES)] if isinstance(guide, str) else guide
+
+    def control(graph: Graph, embed: Callable[[], Tensor], settings: Settings) -> Tensor | None:
+        scores = true_guide(graph, embed, settings)
+        return None if scores is None else scores[torch.randperm(len(scores), device=scores.device)]
+
+    return control
+
+
+shuffled_sam = shuffled(sam)
+
+
+def even(graph: Graph, embed: Callable[[], Tensor], settings: Settings) -> Tensor:
+    """Every score 0.5: the two views are complementary halves, with no search and no scoring pass."""
+    return graph.x.new_full((graph.num_nodes,), 0.5)
 
 
 def random(graph: Graph, embed: Callable[[], Tensor], settings: Settings) -> None:
@@ -40,7 +55,7 @@ def random(graph: Graph, embed: Callable[[], Tensor], settings: Settings) -> Non
 
 def degree(graph: Graph, embed: Callable[[], Tensor], settings: Settings) -> Tensor:
     """Degree centrality on a log scale, as in GCA."""
-    return engage_ops.rescale(graph.edge_index[1].bincount(minlength=graph.num_nodes).log1p())
+    return engage_ops.rescale(graph.edge_index[1].bincount(minlength=graph.num_nodes).float().log1p())
 
 
 def pagerank(graph: Graph, embed: Callable[[], Tensor], settings: Settings) -> Tensor:
@@ -55,13 +70,3 @@ def pagerank(graph: Graph, embed: Callable[[], Tensor], settings: Settings) -> T
 
 def _activation_map(graph: Graph, z: Tensor, k: int) -> Tensor:
     return engage_ops.sam(z, k, ptr=None if graph.ptr is None else graph.ptr.to(z.device))
-
-
-GUIDES: dict[str, Guide] = {
-    "sam": sam,
-    "heatmap": heatmap,
-    "random": random,
-    "shuffled": shuffled,
-    "degree": degree,
-    "pagerank": pagerank,
-}

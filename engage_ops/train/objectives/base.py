@@ -3,9 +3,9 @@
 from torch import Tensor, nn
 
 from ..config.settings import Settings
-from ..data.batches import Batch
+from ..data.batches import StepBatch
 from ..data.graph import View
-from ..encoders.stacks import Encoder
+from ..encoders.base import Encoder
 
 
 class Objective(nn.Module):
@@ -14,10 +14,13 @@ class Objective(nn.Module):
     It is built from the encoder (to copy, not to keep), the width of `encoder.embed`'s rows and the settings.
     """
 
+    # True promises that a step has fixed shapes and reads no value on the host, so that a GPU may replay it.
+    capturable = False
+
     def __init__(self, encoder: Encoder, width: int, settings: Settings) -> None:
         super().__init__()
 
-    def forward(self, encoder: Encoder, view1: View, view2: View, batch: Batch) -> Tensor:
+    def forward(self, encoder: Encoder, view1: View, view2: View, batch: StepBatch) -> Tensor:
         """The loss of one step. Rows pass through `gather`, so that it covers all processes."""
         raise NotImplementedError
 

@@ -7,14 +7,16 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..config.settings import Settings
-from ..data.batches import Batch
+from ..data.batches import StepBatch
 from ..data.graph import View
 from ..distributed import BatchNorm, gather
-from ..encoders.stacks import Encoder
+from ..encoders.base import Encoder
 from .base import Objective
 
 
 class BGRL(Objective):
+    capturable = True
+
     def __init__(self, encoder: Encoder, width: int, settings: Settings) -> None:
         super().__init__(encoder, width, settings)
         hidden = settings.head_width
@@ -24,7 +26,7 @@ class BGRL(Objective):
         self.target = copy.deepcopy(encoder).requires_grad_(False)
         self.decay = settings.target_decay
 
-    def forward(self, encoder: Encoder, view1: View, view2: View, batch: Batch) -> Tensor:
+    def forward(self, encoder: Encoder, view1: View, view2: View, batch: StepBatch) -> Tensor:
         cosines = [
             F.cosine_similarity(
                 self.predictor(encoder.embed(online, batch.anchors)), self.target.embed(other, batch.anchors)

@@ -8,21 +8,23 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..config.settings import Settings
-from ..data.batches import Batch
+from ..data.batches import StepBatch
 from ..data.graph import View
 from ..distributed import gather
-from ..encoders.stacks import Encoder
+from ..encoders.base import Encoder
 from .base import Objective
 
 
 class CCASSG(Objective):
+    capturable = True
+
     def __init__(self, encoder: Encoder, width: int, settings: Settings) -> None:
         super().__init__(encoder, width, settings)
         self.weight = settings.regularization
 
-    def forward(self, encoder: Encoder, view1: View, view2: View, batch: Batch) -> Tensor:
+    def forward(self, encoder: Encoder, view1: View, view2: View, batch: StepBatch) -> Tensor:
         rows = (gather(encoder.embed(view, batch.anchors)).float() for view in (view1, view2))
         z1, z2 = (F.normalize(z - z.mean(0), dim=0, eps=1e-6) for z in rows)
-        identity = torch.eye(z1.size(1), device=z1.device)
+        identity = torch.eye(z1.size(1), dtype=z1.dtype, device=z1.device)
         correlated = sum((z.T @ z - identity).square().sum() for z in (z1, z2))
         return (z1 - z2).square().sum() + self.weight * correlated

@@ -10,11 +10,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..config.settings import Settings
-from ..data.batches import Batch
+from ..data.batches import StepBatch
 from ..data.graph import View
 from ..distributed import gather
+from ..encoders.base import Encoder
 from ..encoders.readout import pool
-from ..encoders.stacks import Encoder
 from .base import Objective
 
 
@@ -23,7 +23,7 @@ class JSE(Objective):
         super().__init__(encoder, width, settings)
         self.bilinear = nn.Linear(width, width, bias=False)
 
-    def forward(self, encoder: Encoder, view1: View, view2: View, batch: Batch) -> Tensor:
+    def forward(self, encoder: Encoder, view1: View, view2: View, batch: StepBatch) -> Tensor:
         views = [view1] if view1 is view2 else [view1, view2]
         if view1.graph.ptr is None:
             return torch.stack(self._within_one_graph(encoder, views, batch.anchors)).mean()

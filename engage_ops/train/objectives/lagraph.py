@@ -8,15 +8,17 @@ import torch
 from torch import Tensor, nn
 
 from ..config.settings import Settings
-from ..data.batches import Batch
+from ..data.batches import StepBatch
 from ..data.graph import View
 from ..distributed import gather
+from ..encoders.base import Encoder
 from ..encoders.readout import pool
-from ..encoders.stacks import Encoder
 from .base import Objective
 
 
 class LaGraph(Objective):
+    capturable = True
+
     def __init__(self, encoder: Encoder, width: int, settings: Settings) -> None:
         super().__init__(encoder, width, settings)
         hidden = settings.head_width
@@ -25,7 +27,7 @@ class LaGraph(Objective):
         )
         self.weight = settings.regularization
 
-    def forward(self, encoder: Encoder, view1: View, view2: View, batch: Batch) -> Tensor:
+    def forward(self, encoder: Encoder, view1: View, view2: View, batch: StepBatch) -> Tensor:
         graph, x = view1.graph, view1.graph.x
         hidden = (
             x.new_ones(view2.graph.num_nodes) if view2.hidden_nodes is None else view2.hidden_nodes.float()

@@ -5,20 +5,22 @@ from torch import Tensor, nn
 import engage_ops
 
 from ..config.settings import Settings
-from ..data.batches import Batch
+from ..data.batches import StepBatch
 from ..data.graph import View
 from ..distributed import gather
-from ..encoders.stacks import Encoder
+from ..encoders.base import Encoder
 from .base import Objective
 
 
 class SimCLR(Objective):
+    capturable = True
+
     def __init__(self, encoder: Encoder, width: int, settings: Settings) -> None:
         super().__init__(encoder, width, settings)
         hidden = settings.head_width
         self.projector = nn.Sequential(nn.Linear(width, hidden), nn.ELU(), nn.Linear(hidden, hidden))
         self.temperature = settings.temperature
 
-    def forward(self, encoder: Encoder, view1: View, view2: View, batch: Batch) -> Tensor:
+    def forward(self, encoder: Encoder, view1: View, view2: View, batch: StepBatch) -> Tensor:
         z1, z2 = (gather(self.projector(encoder.embed(view, batch.anchors))) for view in (view1, view2))
         return engage_ops.info_nce(z1, z2, self.temperature)

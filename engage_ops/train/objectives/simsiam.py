@@ -4,10 +4,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..config.settings import Settings
-from ..data.batches import Batch
+from ..data.batches import StepBatch
 from ..data.graph import View
 from ..distributed import BatchNorm, gather
-from ..encoders.stacks import Encoder
+from ..encoders.base import Encoder
 from .base import Objective
 
 
@@ -18,13 +18,15 @@ def _mlp(inputs: int, width: int) -> nn.Sequential:
 
 
 class SimSiam(Objective):
+    capturable = True
+
     def __init__(self, encoder: Encoder, width: int, settings: Settings) -> None:
         super().__init__(encoder, width, settings)
         hidden = settings.head_width
         self.projector = _mlp(width, hidden).append(BatchNorm(hidden))
         self.predictor = _mlp(hidden, hidden)
 
-    def forward(self, encoder: Encoder, view1: View, view2: View, batch: Batch) -> Tensor:
+    def forward(self, encoder: Encoder, view1: View, view2: View, batch: StepBatch) -> Tensor:
         z1, z2 = (self.projector(encoder.embed(view, batch.anchors)) for view in (view1, view2))
         forward = F.cosine_similarity(self.predictor(z1), z2.detach())
         backward = F.cosine_similarity(self.predictor(z2), z1.detach())

@@ -42,7 +42,7 @@ def run_seeds(
     for seed in range(len(runs), seeds):
         checkpoint = model_folder and model_folder / (LATER_CHECKPOINTS.format(seed) if seed else CHECKPOINT)
         started = time.perf_counter()
-        trainer = Trainer(data, seed=seed, device=device, **asdict(settings)).fit(checkpoint)
+        trainer = Trainer(data, seed=seed, device=device, settings=settings).fit(checkpoint)
         if rank() > 0:
             continue
         embeddings = trainer.embed()

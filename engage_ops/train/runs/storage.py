@@ -7,9 +7,11 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import IO, Any, NamedTuple
 
 import torch
+from filelock import FileLock, Timeout
 
 
 class Format(NamedTuple):
@@ -21,11 +23,10 @@ class Format(NamedTuple):
 # Raise a version only when an older release would misread the file, and keep reading every earlier one.
 CHECKPOINT = Format(
     "engage-checkpoint",
-    1,
+    2,
     {
         "settings": dict,
         "seed": int,
-        "data": int,
         "history": list,
         "encoder": dict,
         "objective": dict,
@@ -33,6 +34,22 @@ CHECKPOINT = Format(
     },
 )
 RESULTS = Format("engage-results", 1, {"dataset": str, "settings": dict, "runs": list})
+
+
+@contextmanager
+def sole_writer(path: Path) -> Iterator[None]:
+    """Refuses at once if another run writes this file or folder, or if it cannot be written."""
+    lock = FileLock(path / ".lock" if path.is_dir() else path.with_name(f".{path.name}.lock"))
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise BlockingIOError(f"another run is writing to {path}; wait for it, or write elsewhere") from None
+    try:
+        TemporaryFile(dir=Path(lock.lock_file).parent).close()  # an old lock file proves nothing
+        yield
+    finally:
+        Path(lock.lock_file).unlink(missing_ok=True)  # filelock notices if it locks a file that is gone
+        lock.release()
 
 
 @contextmanager
