@@ -109,15 +109,15 @@ def _node_embeddings(output: Any, nodes: int, layer: str | None) -> Tensor:
 
 
 def _sam_against(z: Tensor, batch: Tensor, dataset: Tensor, k: int) -> Tensor:
-    if dataset.dim() != 2 or dataset.size(1) != z.size(1):
+    if dataset.dim() != 2 or dataset.size(1) != z.size(1) or not len(dataset):
         raise ValueError(
             f"dataset_embeddings must have shape [graphs, {z.size(1)}], got {list(dataset.shape)}"
         )
-    means, dataset = global_mean_pool(z.double(), batch), dataset.double()
+    means, dataset = global_mean_pool(z.detach().double(), batch), dataset.double()
     k = min(k, len(dataset) - 1)
-    distances, nearest = torch.cdist(means, dataset).topk(k + 1, largest=False)
+    nearest = engage_ops.knn(means, k + 1, base=dataset)
     # A graph that is in the data set finds itself first, and Algorithm 1 counts it once.
-    is_itself = distances[:, :1] <= 1e-5 * means.norm(dim=1, keepdim=True)
+    is_itself = ((means - dataset[nearest[:, 0]]).norm(dim=1) <= 1e-5 * means.norm(dim=1))[:, None]
     nearest = torch.where(is_itself, nearest[:, 1:], nearest[:, :k])
 
     # The chosen embeddings join the batch as graphs of one node. Rescaling again undoes their effect
