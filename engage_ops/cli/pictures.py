@@ -5,6 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from engage_ops.explain import log_sparsity, pictures
+from engage_ops.explain.view_pictures import draw_run
 from engage_ops.train import Trainer, load_dataset, load_run
 from engage_ops.train.config.resolve import resolve_settings
 from engage_ops.train.data.datasets import canonical_name
@@ -14,9 +15,7 @@ from engage_ops.train.data.inputs import collate
 def explain(arguments: argparse.Namespace) -> None:
     _check_picture_file(arguments.out, arguments.overwrite)
     trainer = load_run(arguments.folder, arguments.root, device=arguments.device)
-    pictures.save(
-        pictures.draw_explanations(trainer, arguments.items, arguments.names, arguments.seed), arguments.out
-    )
+    pictures.save(draw_run(trainer, arguments.items, arguments.names, arguments.seed), arguments.out)
     print(f"Wrote {arguments.out}")
 
 
