@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from .data.batches import StepBatch as StepBatch
     from .data.datasets import load_dataset as load_dataset
     from .data.embedding_files import write_embeddings as write_embeddings
+    from .data.features import Features as Features
     from .data.graph import Graph as Graph
     from .data.graph import View as View
     from .data.molecules import read_molecules as read_molecules
@@ -32,6 +33,7 @@ _MODULES = {
     "Diverged": "embedder",
     "Embedder": "embedder",
     "Encoder": "encoders.base",
+    "Features": "data.features",
     "Graph": "data.graph",
     "Objective": "objectives",
     "Settings": "config.settings",
