@@ -24,6 +24,8 @@ __version__ = "0.3.0"
 
 # torch.compile's disk cache knows an op by its name alone, and would replay an earlier release's kernels.
 _compiler_config.cache_key_tag += f" engage_ops {__version__}"
+# That assignment holds for this thread alone. The others read the setting's default.
+vars(_compiler_config)["_config"]["cache_key_tag"].env_value_default = _compiler_config.cache_key_tag
 
 __all__ = [
     "GuidedAugment",

@@ -1,17 +1,22 @@
-"""Guided views of PyG's ``Data`` and ``Batch``. PyG itself is never imported."""
+"""Guided views of PyG's ``Data``, ``HeteroData`` and ``Batch``. PyG itself is never imported."""
 
 import copy
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, TypeVar
 
 import torch
 from torch import Generator, Tensor
 
-from engage_ops.functional import guided_edge_mask, guided_features, guided_views, knn, select_edges
+from engage_ops.functional import guided_edge_mask, guided_features, guided_views, knn
 from engage_ops.ops.seeds import as_seed, seed_or_draw
+from engage_ops.pyg.edges import keep_edges
+from engage_ops.pyg.hetero import edge_masks_by_type
+from engage_ops.pyg.sparse import guided_sparse_features, is_sparse
 from engage_ops.scores import Search, find_neighbors, sam
 
 Graph = TypeVar("Graph", bound=Any)
+Guide = Tensor | Mapping[str, Tensor]
 
 
 @dataclass(frozen=True)
@@ -40,104 +45,125 @@ class GuidedAugment:
     def __call__(
         self,
         data: Graph,
-        z: Tensor | None = None,
+        z: Guide | None = None,
         *,
-        scores: Tensor | None = None,
+        scores: Guide | None = None,
         seed: Tensor | int | None = None,
         generator: Generator | None = None,
     ) -> tuple[Graph, Graph]:
         """Takes node embeddings ``z``, or ``scores`` in [0, 1]. A ``Batch`` gets graph-level scores.
 
-        Returns two objects of ``data``'s type, with ``x`` masked, every edge-level attribute
-        filtered with the edges, and everything else shared with ``data``.
+        For ``HeteroData``, either is a dict by node type. Returns two objects of ``data``'s type, with
+        ``x`` masked, every edge-level attribute filtered with the edges, and everything else shared
+        with ``data``.
         """
-        guide = _check_inputs(data, z, scores)
-        x, edge_index, ptr = data.x, data.edge_index, getattr(data, "ptr", None)
-        per_graph = self.per_graph and ptr is not None
-        seed = seed_or_draw(as_seed(seed, guide.device), generator, guide.device)
-        # One number per node, or several dimensions of them, are masked like a row of features.
-        rows = x if x is None or x.dim() == 2 else x.unsqueeze(-1).flatten(1)
+        if not hasattr(type(data), "edge_stores"):
+            raise TypeError(f"data must be a PyG Data, HeteroData or Batch, got {type(data).__name__}")
+        name, guide = ("scores", scores) if z is None else ("z", z)
+        if guide is None or (z is not None and scores is not None):
+            raise TypeError(f"pass either z or scores=, got {'neither' if guide is None else 'both'}")
+        views = copy.copy(data), copy.copy(data)
+        if hasattr(type(data), "edge_types"):
+            guides = _check_heterogeneous(data, name, guide)
+            device = next(iter(guides.values())).device
+            self._mask_heterogeneous(data, views, guides, z is not None, _seed(seed, generator, device))
+        else:
+            guide = _check_homogeneous(data, name, guide)
+            self._mask_homogeneous(data, views, guide, z is not None, _seed(seed, generator, guide.device))
+        return views
 
-        if z is not None and rows is not None:
-            mask1, mask2, x1, x2, _ = guided_views(
-                z,
-                find_neighbors(z, self.k, ptr, self.search),
-                rows,
+    def _mask_homogeneous(
+        self, data: Any, views: tuple[Any, Any], guide: Tensor, is_z: bool, seed: Tensor
+    ) -> None:
+        x, edge_index, ptr = data.x, data.edge_index, getattr(data, "ptr", None)
+        graphs = ptr if self.per_graph else None
+        if is_z and x is not None and not is_sparse(x) and x.dim() == 2:
+            mask1, mask2, views[0].x, views[1].x, _ = guided_views(
+                guide,
+                find_neighbors(guide, self.k, ptr, self.search),
+                x,
                 edge_index,
                 self.lambda_e,
                 self.lambda_f,
                 ptr=ptr,
-                per_graph=per_graph,
+                per_graph=graphs is not None,
                 undirected=self.undirected,
                 seed=seed,
             )
         else:
-            scores = guide if z is None else sam(z, self.k, ptr=ptr, search=self.search)
-            graphs = ptr if per_graph else None
+            scores = sam(guide, self.k, ptr=ptr, search=self.search) if is_z else guide
             mask1, mask2 = guided_edge_mask(
                 scores, edge_index, self.lambda_e, ptr=graphs, undirected=self.undirected, seed=seed
             )
-            if rows is not None:
-                x1, x2 = guided_features(scores, rows, self.lambda_f, ptr=graphs, seed=seed)
+            if x is not None:
+                views[0].x, views[1].x = self._mask_features(scores, x, graphs, seed)
+        keep_edges(data, views, (mask1, mask2))
 
-        view1, view2 = keep_edges(data, mask1, mask2)
-        if x is not None:
-            view1.x, view2.x = (x1, x2) if rows is x else (x1.view(x.shape), x2.view(x.shape))
-        return view1, view2
+    def _mask_heterogeneous(
+        self, data: Any, views: tuple[Any, Any], guides: dict[str, Tensor], is_z: bool, seed: Tensor
+    ) -> None:
+        stores, scores = dict(data.node_items()), {}
+        ptrs = {node_type: stores.get(node_type, {}).get("ptr") for node_type in guides}
+        per_graph = self.per_graph and all(ptr is not None for ptr in ptrs.values())
+        for position, (node_type, guide) in enumerate(guides.items()):
+            ptr = ptrs[node_type]
+            scores[node_type] = sam(guide, self.k, ptr=ptr, search=self.search) if is_z else guide
+            if "x" in stores.get(node_type, ()):
+                own_seed = seed ^ position << 40  # or row i would get the same draws in every type
+                views[0][node_type].x, views[1][node_type].x = self._mask_features(
+                    scores[node_type], stores[node_type].x, ptr if per_graph else None, own_seed
+                )
+        masks = edge_masks_by_type(data, scores, self.lambda_e, per_graph, self.undirected, seed)
+        for edge_type, pair in masks.items():
+            keep_edges(data, views, pair, edge_type)
+
+    def _mask_features(self, scores: Tensor, x: Any, graphs: Tensor | None, seed: Tensor) -> tuple[Any, Any]:
+        if is_sparse(x):
+            return guided_sparse_features(scores, x, self.lambda_f, graphs, seed)
+        if x.dim() == 2:
+            return guided_features(scores, x, self.lambda_f, ptr=graphs, seed=seed)
+        # One number per node, or several dimensions of them, are masked like a row of features.
+        x1, x2 = self._mask_features(scores, x.unsqueeze(-1).flatten(1), graphs, seed)
+        return x1.view(x.shape), x2.view(x.shape)
 
 
-def _check_inputs(data: Any, z: Tensor | None, scores: Tensor | None) -> Tensor:
-    """Returns whichever of ``z`` and ``scores`` was given."""
-    if hasattr(type(data), "edge_types") or not hasattr(data, "edge_attrs"):
-        raise TypeError(f"data must be a homogeneous PyG Data or Batch, got {type(data).__name__}")
-    if data.edge_index is None:
-        raise ValueError("data must have an edge_index, got none (a sparse adj_t is not read)")
-    name, guide = ("scores", scores) if z is None else ("z", z)
-    if guide is None or (z is not None and scores is not None):
-        raise TypeError(f"pass either z or scores=, got {'neither' if guide is None else 'both'}")
+def _seed(seed: Tensor | int | None, generator: Generator | None, device: torch.device) -> Tensor:
+    return seed_or_draw(as_seed(seed, device), generator, device)
+
+
+def _check_guide(name: str, guide: Any, nodes: Any) -> Tensor:
+    if not isinstance(guide, Tensor):
+        raise TypeError(f"{name} must be a tensor, got {type(guide).__name__}")
     # Without these PyG guesses the count from the edges, and misses isolated nodes.
-    if any(key in data for key in ("x", "num_nodes", "batch")) and guide.shape[:1] != (data.num_nodes,):
-        raise ValueError(f"{name} must have one row per node, {data.num_nodes}, got {list(guide.shape)}")
+    if any(key in nodes for key in ("x", "num_nodes", "batch")) and guide.shape[:1] != (nodes.num_nodes,):
+        raise ValueError(f"{name} must have one row per node, {nodes.num_nodes}, got {list(guide.shape)}")
     return guide
 
 
-def keep_edges(data: Graph, mask1: Tensor, mask2: Tensor) -> tuple[Graph, Graph]:
-    """Two shallow copies of ``data``, each with the edges under its mask and their attributes."""
-    views = copy.copy(data), copy.copy(data)
-    views[0].edge_index, views[1].edge_index = select_edges(data.edge_index, mask1, mask2)
-    keys = _edge_level_keys(data)
-    if keys:
-        columns = torch.arange(mask1.numel(), device=mask1.device).expand(2, -1)
-        for view, (kept, _) in zip(views, select_edges(columns, mask1, mask2), strict=True):
-            for key in keys:
-                view[key] = _take(data[key], kept, data.__cat_dim__(key, data[key]))
-    if hasattr(data, "_slice_dict"):  # what lets a Batch come apart again
-        for view in views:
-            sources = view.edge_index[0]
-            starts = torch.searchsorted(sources, data.ptr.to(sources.dtype)).cpu()
-            view._slice_dict = data._slice_dict | dict.fromkeys(["edge_index", *keys], starts)
-    return views
+def _check_homogeneous(data: Any, name: str, guide: Guide) -> Tensor:
+    if "edge_index" not in data:
+        raise ValueError("data must have an edge_index, got none (a sparse adj_t alone is not read)")
+    return _check_guide(name, guide, data)
 
 
-def _edge_level_keys(data: Any) -> list[str]:
-    """PyG goes by length, which a label or an offset can share with the edges by chance."""
-    slices = getattr(data, "_slice_dict", {})
-
-    def follows_edges(key: str) -> bool:
-        if key in ("edge_index", "x", "ptr", "batch") or not data.is_edge_attr(key):
-            return False
-        if "edge_label" in key and f"{key.removesuffix('_index')}_index" in data:
-            return False  # labels for link prediction, which have edges of their own
-        if key in slices and not slices[key].equal(slices["edge_index"]):
-            return False
-        return "edge" in key or data.num_edges != getattr(data, "num_graphs", 1)
-
-    return [key for key in data.keys() if follows_edges(key)]  # noqa: SIM118  (Data is no dict)
-
-
-def _take(value: Any, kept: Tensor, dim: int) -> Any:
-    if isinstance(value, Tensor):
-        return value.index_select(dim, kept.to(value.device))
-    if isinstance(value, list | tuple):
-        return [value[position] for position in kept.tolist()]
-    return value.take(kept.cpu().numpy(), axis=dim)
+def _check_heterogeneous(data: Any, name: str, guide: Guide) -> dict[str, Tensor]:
+    """Returns the guides of the node types that have features or edges, in the order of ``data``."""
+    if not isinstance(guide, Mapping):
+        raise TypeError(f"for HeteroData, {name} must be a dict by node type, got {type(guide).__name__}")
+    stores = dict(data.node_items())
+    needed = [node_type for node_type, store in stores.items() if "x" in store]
+    for edge_type, store in data.edge_items():
+        if "edge_index" in store:
+            needed += [edge_type[0], edge_type[-1]]
+        elif "adj_t" in store or "adj" in store:
+            raise ValueError(
+                f"{edge_type} must have an edge_index, got none (a sparse adj_t alone is not read)"
+            )
+    if not needed:
+        raise ValueError("data must have an x or an edge_index, got neither")
+    if missing := sorted(set(needed) - set(guide)):
+        raise ValueError(f"{name} must have an entry for each node type, got none for {missing}")
+    return {
+        key: _check_guide(f"{name}[{key!r}]", guide[key], stores.get(key, ()))
+        for key in dict.fromkeys(needed)
+    }

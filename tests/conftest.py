@@ -1,6 +1,7 @@
 import dataclasses
 import functools
 import os
+import shutil
 from pathlib import Path
 
 import hypothesis
@@ -79,8 +80,13 @@ def knn_route(request, backend, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def data_root():
+def data_root(tmp_path_factory):
     """A PyG root folder that holds the real data sets."""
     if "ENGAGE_DATA" not in os.environ:
         pytest.skip("set ENGAGE_DATA to a folder with the data sets")
-    return Path(os.environ["ENGAGE_DATA"])
+    root = Path(os.environ["ENGAGE_DATA"])
+    if "PYTEST_XDIST_WORKER" not in os.environ:
+        return root
+    # PyG does not write its caches atomically, so each worker keeps its own.
+    own, caches = tmp_path_factory.mktemp("data") / "root", shutil.ignore_patterns("processed*")
+    return shutil.copytree(root.resolve(), own, copy_function=os.symlink, ignore=caches)

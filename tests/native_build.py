@@ -1,5 +1,6 @@
 """Builds tests/native on first use."""
 
+import fcntl
 import functools
 import os
 import subprocess
@@ -30,11 +31,14 @@ def build(target, sanitize=SANITIZE):
         ),
     }
     defines = [f"-D{name}={value}" for name, value in settings.items()]
-    for arguments in (
-        ["-S", ROOT / "tests/native", "-B", folder, "-G", "Ninja", *defines],
-        ["--build", folder, "--target", target],
-    ):
-        subprocess.run(["cmake", *arguments], env=os.environ | TOOLS, check=True)
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # pytest's workers share the folder
+        for arguments in (
+            ["-S", ROOT / "tests/native", "-B", folder, "-G", "Ninja", *defines],
+            ["--build", folder, "--target", target],
+        ):
+            subprocess.run(["cmake", *arguments], env=os.environ | TOOLS, check=True)
     return folder
 
 

@@ -4,6 +4,7 @@
 
 #include "core/arrays.h"
 #include "core/moments.h"
+#include "core/philox.h"
 #include "core/sam_scores.h"
 
 namespace engage {
@@ -48,7 +49,7 @@ struct Augment {
   int64_t nodes;
   Graphs graphs;
   const float* scores;
-  const int64_t* seed;
+  Seed seed;
   Moments* partials;  // scratch, [3, kMaxBlocks]
   ScoreStage scoring;
   EdgeStage edges;

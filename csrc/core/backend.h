@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/augment.h"
+#include "core/feature_draws.h"
 #include "core/fixed_product.h"
 #include "core/info_nce_pairs.h"
 #include "core/knn_setup.h"
@@ -20,6 +21,7 @@ struct Queue {
 void prepare_memory(void* data, size_t bytes);
 
 void augment(const Augment& job, Queue queue);
+void feature_draws(const FeatureDraws& job, Queue queue);
 
 KeptCounts count_edges(const SelectEdges& job, Queue queue);  // waits for the device
 void select_edges(const SelectEdges& job, Queue queue);

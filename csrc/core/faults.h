@@ -7,3 +7,5 @@
 #define ENGAGE_BAD_PTR "ptr must start at 0, never decrease and end at the number of nodes"
 #define ENGAGE_BAD_EMBEDDING "z must be finite (no NaN, no infinity, within float32's range)"
 #define ENGAGE_BAD_BASE "base and z must be finite (no NaN, no infinity, within float32's range)"
+#define ENGAGE_TINY_EMBEDDING \
+  "z must not lie wholly below float32's range; scale it up, which changes no score"

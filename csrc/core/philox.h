@@ -21,11 +21,11 @@ ENGAGE_INLINE Product<uint32_t> multiply(uint32_t a, uint32_t b) {
   return {uint32_t(product >> 32), uint32_t(product)};
 }
 
-template <class Word>
+template <class Word, int kRounds = 7>
 ENGAGE_INLINE FourWords<Word> philox(FourWords<Word> counter, uint64_t key) {
   uint32_t key0 = uint32_t(key), key1 = uint32_t(key >> 32);
   ENGAGE_UNROLL
-  for (int round = 0; round < 7; ++round) {
+  for (int round = 0; round < kRounds; ++round) {
     const Product<Word> a = multiply(counter.word[0], 0xD2511F53u);
     const Product<Word> b = multiply(counter.word[2], 0xCD9E8D57u);
     counter = {
@@ -34,6 +34,20 @@ ENGAGE_INLINE FourWords<Word> philox(FourWords<Word> counter, uint64_t key) {
     key1 += 0xBB67AE85u;
   }
   return counter;
+}
+
+// In the device's memory, or known to the host.
+struct Seed {
+  const int64_t* stored;
+  uint64_t immediate;
+
+  ENGAGE_INLINE uint64_t value() const { return stored ? *stored : immediate; }
+};
+
+// What torch.randint(2^63 - 1, (1,)) draws from a CUDA generator with this seed and offset.
+inline uint64_t seed_from_generator(uint64_t key, uint64_t offset) {
+  const auto bits = philox<uint32_t, 10>({{uint32_t(offset >> 2), uint32_t(offset >> 34), 0, 0}}, key);
+  return (uint64_t{bits.word[0]} << 32 | bits.word[1]) % INT64_MAX;
 }
 
 // The third counter word keeps the kinds of draw independent under one seed.

@@ -28,6 +28,15 @@ struct Projection {
   }
 };
 
+// Raw scores are float32. If even the largest is below this, float64 embeddings may have underflowed.
+constexpr float kTinyScore = 1e-36f;
+
+ENGAGE_INLINE bool may_have_underflowed(const Rows& z, float largest_score) {
+  return z.type == Real::kFloat64 && largest_score < kTinyScore;
+}
+
+ENGAGE_INLINE bool is_too_small(double value) { return value != 0 && fabs(value) < kTinyScore; }
+
 // Mean pooling cuts the nodes into chunks of equal length, so that a huge graph is shared out like
 // many small ones. A piece is what one graph has in one chunk. Its sum goes to row graph + chunk of
 // `pieces`, which no other piece shares. Sums are float64: identical nodes must pool to identical

@@ -5,6 +5,7 @@
 
 #include "core/faults.h"
 #include "core/keep_rule.h"
+#include "core/sam_scores.h"
 #include "cpu/simd.h"
 
 namespace engage::cpu {
@@ -54,6 +55,15 @@ void check_indices(const Indices& indices, int64_t limit, const char* rule) {
       if (!in_range(index, limit)) {
         reject(rule, index, " at [", row, ", ", column, "], outside [0, ", limit, ")");
       }
+    }
+  }
+}
+
+void check_magnitudes(const Rows& z) {
+  for (int64_t node = 0; node < z.count; ++node) {
+    for (int64_t c = 0; c < z.width; ++c) {
+      const double value = z.row<double>(node)[c];
+      if (is_too_small(value)) reject(ENGAGE_TINY_EMBEDDING, "z[", node, ", ", c, "] = ", value);
     }
   }
 }

@@ -61,7 +61,7 @@ void draw_bits(const Augment& job, int64_t first, int count, uint32_t* low, uint
     for (int i = 0; i < count; ++i) low[i] = uint32_t(first) + i, high[i] = uint32_t(first >> 32);
   }
   const Draws kind = job.edges.undirected ? Draws::kNodePairs : Draws::kEdgeColumns;
-  const uint64_t seed = *job.seed;
+  const uint64_t seed = job.seed.value();
   const Indices edges = job.edges.edge_index;
   for (int i = 0; i < whole; i += Words::kCount) {
     if constexpr (Words::kCount > 1) prefetch_ends(edges, first + kBatch + i);

@@ -71,7 +71,7 @@ void mask_batch(const Augment& job, const Thresholds& thresholds, int64_t first,
     return;
   }
   alignas(64) uint32_t bits[kBatch];
-  draw_bits(*job.seed, first, count, bits);
+  draw_bits(job.seed.value(), first, count, bits);
   for (int i = 0; i < count; ++i) {
     const Keep<Element> kept(chances[i] == kProtected, bernoulli(bits[i], chances[i]));
     output1[i] = input1[i] & -kept.view1;

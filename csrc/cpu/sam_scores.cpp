@@ -153,6 +153,7 @@ void score_nodes(const Augment& job) {
   });
   const Moments raw = moments_of(stage.scores, job.nodes);
   if (std::isnan(raw.sum)) reject_embedding(stage.z);
+  if (may_have_underflowed(stage.z, raw.most)) check_magnitudes(stage.z);
   for (int64_t node = 0; node < job.nodes; ++node) stage.scores[node] = raw.rescale(stage.scores[node]);
 }
 

@@ -36,7 +36,7 @@ ENGAGE_DEVICE Pack<Index, kQuad> load_ends(const Indices& edges, int row, int64_
 template <class Index>
 ENGAGE_DEVICE int park_edges(const Augment& job, Moments* partials) {
   const EdgeStage& stage = job.edges;
-  const uint64_t seed = *job.seed;
+  const uint64_t seed = job.seed.value();
   const Draws kind = stage.undirected ? Draws::kNodePairs : Draws::kEdgeColumns;
   const WarpRun run(stage.edge_index.columns, kWarpQuads);
   Statistics statistics(job.graphs, stage.cutoff);

@@ -38,7 +38,7 @@ ENGAGE_DEVICE void mask_features(const Augment& job, const Thresholds& threshold
   const int64_t width = stage.width, total = job.nodes * width, stride = grid_threads() * N;
   int64_t first = thread_in_grid() * N;
   if (first >= total) return;
-  const uint64_t seed = *job.seed;
+  const uint64_t seed = job.seed.value();
   // The only divisions: from here on, row and column advance by addition.
   int64_t row = first / width, column = first % width;
   const int64_t stride_rows = stride / width, stride_columns = stride % width;

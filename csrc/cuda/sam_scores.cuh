@@ -135,6 +135,13 @@ ENGAGE_DEVICE void score_nodes(const Augment& job, Moments* partials) {
   });
   grid_sync();
   const Moments range = block_broadcast(collect(partials, blocks));
+  if (may_have_underflowed(stage.z, range.most)) {
+    for_each_in_grid(job.nodes, [&](int64_t node) {
+      for (int64_t c = 0; c < stage.z.width; ++c) {
+        ENGAGE_REQUIRE(!is_too_small(stage.z.row<double>(node)[c]), ENGAGE_TINY_EMBEDDING);
+      }
+    });
+  }
   for_each_in_grid(job.nodes, [&](int64_t node) { stage.scores[node] = range.rescale(stage.scores[node]); });
 }
 

@@ -28,10 +28,12 @@ class JobBuilder {
   }
 
   void take_seed(const Tensor& seed) {
-    const Argument argument{"seed", seed};
-    argument.dtype("int64", {ScalarType::Long}).beside(per_node_);
-    if (seed.numel() != 1) argument.reject("have one element", std::to_string(seed.numel()));
-    job_.seed = seed.const_data_ptr<int64_t>();
+    job_.seed.stored = Argument{"seed", seed}.seed().beside(per_node_).tensor.const_data_ptr<int64_t>();
+  }
+
+  void take_seed(const OptionalTensor& seed, int64_t key, int64_t offset) {
+    if (seed) return take_seed(*seed);
+    job_.seed.immediate = seed_from_generator(key, offset);
   }
 
   Tensor add_pooling() {
@@ -138,10 +140,9 @@ JobBuilder from_embeddings(const Tensor& z, const OptionalTensor& ptr) {
 }
 
 struct FromScores : JobBuilder {
-  FromScores(const Tensor& scores, const OptionalTensor& ptr, const Tensor& seed)
+  FromScores(const Tensor& scores, const OptionalTensor& ptr)
       : JobBuilder(Argument{"scores", scores}.shape("[nodes]", {kAny}), ptr) {
     take_scores();
-    take_seed(seed);
   }
 };
 
@@ -156,20 +157,23 @@ Tensor sam_scores(Tensor z, Tensor neighbors, OptionalTensor ptr) {
 }
 
 Pair guided_edge_mask(Tensor scores, Tensor edge_index, double lambda, OptionalTensor ptr, bool undirected,
-                      Tensor seed) {
-  FromScores job(scores, ptr, seed);
+                      OptionalTensor seed, int64_t key, int64_t offset) {
+  FromScores job(scores, ptr);
+  job.take_seed(seed, key, offset);
   return job.run(job.add_edges(edge_index, lambda, ptr.has_value(), undirected));
 }
 
 Pair guided_feature_mask(Tensor scores, int64_t num_features, double lambda, OptionalTensor ptr,
-                         Tensor seed) {
-  FromScores job(scores, ptr, seed);
+                         OptionalTensor seed, int64_t key, int64_t offset) {
+  FromScores job(scores, ptr);
+  job.take_seed(seed, key, offset);
   return job.run(job.add_feature_masks(num_features, lambda, ptr.has_value()));
 }
 
 Pair guided_features(Tensor scores, Tensor x, OptionalTensor second, double lambda, OptionalTensor ptr,
                      Tensor seed) {
-  FromScores job(scores, ptr, seed);
+  FromScores job(scores, ptr);
+  job.take_seed(seed);
   return job.run(job.add_features(x, second, lambda, ptr.has_value()));
 }
 

@@ -67,6 +67,12 @@ const Argument& Argument::index() const {
   return dtype("int64 or int32", {ScalarType::Long, ScalarType::Int});
 }
 
+const Argument& Argument::seed() const {
+  dtype("int64", {ScalarType::Long});
+  if (tensor.numel() != 1) reject("have one element", std::to_string(tensor.numel()));
+  return *this;
+}
+
 const Argument& Argument::beside(const Argument& other) const {
   if (tensor.is_cuda() != other.tensor.is_cuda() ||
       (tensor.is_cuda() && tensor.get_device_index() != other.tensor.get_device_index())) {

@@ -19,6 +19,7 @@ struct Argument {
   const Argument& dtype(const char* expected, std::initializer_list<ScalarType> types) const;
   const Argument& floating() const;
   const Argument& index() const;
+  const Argument& seed() const;
   const Argument& beside(const Argument& other) const;  // on the same device
   // Kernels hold node and graph indices in 32 bits.
   const Argument& rows_fit_int32() const;

@@ -6,8 +6,9 @@ import torch
 from torch import Generator, Tensor
 
 from engage_ops.ops import native
+from engage_ops.ops.derivatives import is_transformed, may_be_differentiated, quick_apply
 from engage_ops.ops.registration import fake, public_op
-from engage_ops.ops.seeds import seed_or_draw
+from engage_ops.ops.seeds import seed_arguments, seed_or_draw
 
 Pair = tuple[Tensor, Tensor]
 Views = tuple[Tensor, Tensor, Tensor, Tensor, Tensor]
@@ -16,46 +17,44 @@ RNG = "Tensor? seed=None, Generator? generator=None"
 
 
 class MaskedFeatures(torch.autograd.Function):
-    """Ties views that a kernel already made to their inputs.
+    """``first`` under the mask of view 1, and ``second`` under that of view 2.
 
-    Masking is its own adjoint, so the backward pass is the same kernel on the two gradients. It
-    draws the masks again from the seed, and can itself be differentiated.
+    Masking is linear and its own adjoint, so every derivative is the same kernel again. It draws the
+    masks anew from the seed. ``made`` holds the views if another kernel already made them.
     """
+
+    generate_vmap_rule = True
 
     @staticmethod
     def forward(
-        ctx: Any,
         first: Tensor,
         second: Tensor,
-        views: Pair,
+        made: Pair | None,
         scores: Tensor,
         lambda_f: float,
         ptr: Tensor | None,
         seed: Tensor,
     ) -> Pair:
-        ctx.save_for_backward(scores.detach(), ptr, seed)
-        ctx.lambda_f = lambda_f
-        return views
+        other = None if second is first else second
+        return made or native.kernels._guided_features.default(scores, first, other, lambda_f, ptr, seed)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Pair) -> None:
+        scores, ctx.lambda_f, ptr, seed = inputs[3:]
+        ctx.save_for_backward(scores, ptr, seed)
+        ctx.save_for_forward(scores, ptr, seed)
+
+    @staticmethod
+    def jvp(ctx: Any, first: Tensor, second: Tensor, *_: Any) -> Pair:
+        scores, ptr, seed = ctx.saved_tensors
+        return _masked_features(first, second, None, scores, ctx.lambda_f, ptr, seed)
 
     @staticmethod
     def backward(ctx: Any, grad1: Tensor, grad2: Tensor) -> tuple[Tensor | None, ...]:
-        scores, ptr, seed = ctx.saved_tensors
-        grads = native.kernels._guided_features.default(scores, grad1, grad2, ctx.lambda_f, ptr, seed)
-        return *_with_gradient(grad1, grad2, grads, scores, ctx.lambda_f, ptr, seed), *[None] * 5
+        return *MaskedFeatures.jvp(ctx, grad1, grad2), *[None] * 5
 
 
-def _with_gradient(
-    first: Tensor,
-    second: Tensor,
-    views: Pair,
-    scores: Tensor,
-    lambda_f: float,
-    ptr: Tensor | None,
-    seed: Tensor,
-) -> Pair:
-    if (first.requires_grad or second.requires_grad) and torch.is_grad_enabled():
-        return MaskedFeatures.apply(first, second, views, scores.detach(), lambda_f, ptr, seed)
-    return views
+_masked_features = quick_apply(MaskedFeatures)
 
 
 @public_op("(Tensor z, Tensor neighbors, *, Tensor? ptr=None) -> Tensor")
@@ -78,8 +77,8 @@ def guided_edge_mask(
     seed: Tensor | None = None,
     generator: Generator | None = None,
 ) -> Pair:
-    seed = seed_or_draw(seed, generator, scores.device)
-    return native.kernels._guided_edge_mask.default(scores, edge_index, lambda_e, ptr, undirected, seed)
+    source = seed_arguments(seed, generator, scores)
+    return native.kernels._guided_edge_mask.default(scores, edge_index, lambda_e, ptr, undirected, *source)
 
 
 @public_op(
@@ -96,12 +95,14 @@ def guided_feature_mask(
     seed: Tensor | None = None,
     generator: Generator | None = None,
 ) -> Pair:
-    seed = seed_or_draw(seed, generator, scores.device)
-    return native.kernels._guided_feature_mask.default(scores, num_features, lambda_f, ptr, seed)
+    source = seed_arguments(seed, generator, scores)
+    return native.kernels._guided_feature_mask.default(scores, num_features, lambda_f, ptr, *source)
 
 
 @public_op(
-    f"(Tensor scores, Tensor x, float lambda_f=0., *, Tensor? ptr=None, {RNG}) -> (Tensor, Tensor)", RANDOM
+    f"(Tensor scores, Tensor x, float lambda_f=0., *, Tensor? ptr=None, {RNG}) -> (Tensor, Tensor)",
+    RANDOM,
+    differentiable=True,
 )
 def guided_features(
     scores: Tensor,
@@ -113,8 +114,9 @@ def guided_features(
     generator: Generator | None = None,
 ) -> Pair:
     seed = seed_or_draw(seed, generator, scores.device)
-    views = native.kernels._guided_features.default(scores, x, None, lambda_f, ptr, seed)
-    return _with_gradient(x, x, views, scores, lambda_f, ptr, seed)
+    if may_be_differentiated(x):
+        return _masked_features(x, x, None, scores.detach(), lambda_f, ptr, seed)
+    return native.kernels._guided_features.default(scores, x, None, lambda_f, ptr, seed)
 
 
 @public_op(
@@ -122,6 +124,7 @@ def guided_features(
     f" Tensor? ptr=None, bool per_graph=False, bool undirected=True, {RNG})"
     " -> (Tensor edge_mask1, Tensor edge_mask2, Tensor x1, Tensor x2, Tensor scores)",
     RANDOM,
+    differentiable=True,
 )
 def guided_views(
     z: Tensor,
@@ -141,7 +144,9 @@ def guided_views(
     mask1, mask2, x1, x2, scores = native.kernels._guided_views.default(
         z, neighbors, x, edge_index, lambda_e, lambda_f, ptr, per_graph, undirected, seed
     )
-    x1, x2 = _with_gradient(x, x, (x1, x2), scores, lambda_f, ptr if per_graph else None, seed)
+    if may_be_differentiated(x):
+        made = None if is_transformed() else (x1, x2)  # each level of torch.func needs its own
+        x1, x2 = _masked_features(x, x, made, scores, lambda_f, ptr if per_graph else None, seed)
     return mask1, mask2, x1, x2, scores
 
 
@@ -185,6 +190,11 @@ def _(scores: Tensor, x: Tensor, *_: Any) -> Pair:
 def _(z: Tensor, neighbors: Tensor, x: Tensor, edge_index: Tensor, *_: Any) -> Views:
     masks = _empty_pair(z, (edge_index.size(1),), torch.bool)
     return *masks, *_empty_pair(x, x.shape, x.dtype), z.new_empty(z.size(0), dtype=torch.float32)
+
+
+@fake("_feature_draws")
+def _(positions: Tensor, *_: Any) -> Tensor:
+    return positions.new_empty(positions.shape, dtype=torch.bool)
 
 
 @fake("_select_edges")

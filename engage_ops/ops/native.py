@@ -14,15 +14,18 @@ if torch.__version__ < "2.11.0.dev":
         "Upgrade it with: pip install --upgrade torch"
     )
 
+# Without a seed, a mask takes the state of a CUDA generator.
+_SEED_OR_STATE = "Tensor? seed, int key=0, int offset=0"
 SCHEMAS = {
     "_mean_pool": "(Tensor z, Tensor ptr) -> Tensor",
     "_sam_scores": "(Tensor z, Tensor neighbors, Tensor? ptr) -> Tensor",
     "_guided_edge_mask": (
-        "(Tensor scores, Tensor edge_index, float lambda_e, Tensor? ptr, bool undirected, Tensor seed)"
+        f"(Tensor scores, Tensor edge_index, float lambda_e, Tensor? ptr, bool undirected, {_SEED_OR_STATE})"
         " -> (Tensor, Tensor)"
     ),
     "_guided_feature_mask": (
-        "(Tensor scores, SymInt num_features, float lambda_f, Tensor? ptr, Tensor seed) -> (Tensor, Tensor)"
+        f"(Tensor scores, SymInt num_features, float lambda_f, Tensor? ptr, {_SEED_OR_STATE})"
+        " -> (Tensor, Tensor)"
     ),
     "_guided_features": (
         "(Tensor scores, Tensor x, Tensor? second, float lambda_f, Tensor? ptr, Tensor seed)"
@@ -33,6 +36,7 @@ SCHEMAS = {
         " Tensor? ptr, bool per_graph, bool undirected, Tensor seed)"
         " -> (Tensor, Tensor, Tensor, Tensor, Tensor)"
     ),
+    "_feature_draws": "(Tensor positions, Tensor probabilities, Tensor seed) -> Tensor",
     "_select_edges": "(Tensor edge_index, Tensor mask1, Tensor mask2) -> (Tensor, Tensor)",
     "_knn_direct": "(Tensor z, Tensor? base, int k) -> Tensor",
     "_knn_setup": (

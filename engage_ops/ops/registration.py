@@ -26,12 +26,15 @@ def restore_out_of_memory(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def public_op(schema: str, *tags: torch.Tag) -> Callable[[Function], Function]:
+def public_op(schema: str, *tags: torch.Tag, differentiable: bool = False) -> Callable[[Function], Function]:
     """An op that autograd and compilers see through, down to the seed's draw and the kernel."""
 
     def register(function: Function) -> Function:
         library.define(function.__name__ + schema, tags=[torch.Tag.pt2_compliant_tag, *tags])
-        library.impl(function.__name__, restore_out_of_memory(function), "CompositeImplicitAutograd")
+        kernel = restore_out_of_memory(function)
+        library.impl(function.__name__, kernel, "CompositeImplicitAutograd")
+        if differentiable:  # an autograd function must be applied before torch.func takes the call apart
+            library.impl(function.__name__, kernel, "FuncTorchDynamicLayerFrontMode")
         return function
 
     return register

@@ -5,7 +5,7 @@ import pytest
 import torch
 from helpers import INF, assert_same, random_edges
 from torch_geometric import EdgeIndex
-from torch_geometric.data import Batch, Data, HeteroData
+from torch_geometric.data import Batch, Data
 from torch_geometric.datasets import Planetoid
 from torch_geometric.utils import is_undirected
 
@@ -116,8 +116,8 @@ def test_misuse():
         GuidedAugment()(data, z, scores=torch.rand(5))
     with pytest.raises(ValueError, match=r"z must have one row per node, 5, got \[2, 2\]"):
         GuidedAugment()(data, z[:2])
-    with pytest.raises(TypeError, match="homogeneous PyG Data or Batch, got HeteroData"):
-        GuidedAugment()(HeteroData(), z)
+    with pytest.raises(TypeError, match="PyG Data, HeteroData or Batch, got dict"):
+        GuidedAugment()(data.to_dict(), z)
     with pytest.raises(ValueError, match="must have an edge_index"):
         GuidedAugment()(Data(x=z), z)
 

@@ -2,7 +2,7 @@ import sys
 
 import pytest
 import torch
-from helpers import assert_same, random_edges
+from helpers import assert_same, random_edges, run_python
 from torch_geometric.data import Data
 
 import engage_ops
@@ -72,3 +72,42 @@ def test_says_what_to_install(device, monkeypatch):
     monkeypatch.setitem(sys.modules, "faiss", None)
     with pytest.raises(ImportError, match=f"pip install faiss-{'gpu' if device == 'cuda' else 'cpu'}"):
         IVFSearch()(torch.randn(9, 2, device=device), 2)
+
+
+@pytest.mark.parametrize(
+    ("scale", "dtype"), [(1e-25, torch.float32), (1e25, torch.float32), (1e-200, torch.float64)]
+)
+def test_scale_does_not_matter(faiss_device, scale, dtype):
+    z = clustered(2000, faiss_device)
+    found = IVFSearch()(z.to(dtype) * scale, 4)
+    assert (found == engage_ops.knn(z, 4)).float().mean() > 0.98
+
+
+@pytest.mark.parametrize("size", [1e8, 1e30])
+def test_an_outlier_does_not_blur_the_rest(faiss_device, size):
+    z = clustered(2000, faiss_device)
+    z[0] *= size
+    assert (IVFSearch()(z, 4) == engage_ops.knn(z, 4)).float().mean() > 0.98
+
+
+def test_queries_in_parts_find_the_same(faiss_device, monkeypatch):
+    z = clustered(2000, faiss_device)
+    whole = IVFSearch()(z, 4)
+    monkeypatch.setattr(engage_ops.ivf, "PROBES_AT_ONCE", 8 * 700)
+    assert (IVFSearch()(z, 4) == whole).float().mean() > 0.999
+
+
+@pytest.mark.slow
+def test_faiss_is_left_as_it_was(faiss_device):
+    result = run_python(
+        f"""
+        import faiss, torch, engage_ops
+        def state():
+            return faiss.IndexFlatL2.search, faiss.IndexIVFFlat.add, faiss.omp_get_max_threads()
+        z = torch.randn(2000, 4, device="{faiss_device}").mul(2)
+        before = state()
+        engage_ops.IVFSearch()(z, 4)
+        assert state() == before
+        """
+    )
+    assert result.returncode == 0, result.stderr

@@ -1,12 +1,16 @@
 """Rates, independence and where the seed comes from. Every bound is five standard errors."""
 
 import os
+from unittest.mock import Mock
 
 import pytest
 import torch
 from helpers import INF, assert_same, offsets, random_edges, run_python
+from torch.utils.flop_counter import FlopCounterMode
 
 import engage_ops
+from engage_ops.ops import native
+from engage_ops.ops.seeds import seed_arguments
 
 DRAWS = 200_000
 
@@ -81,6 +85,42 @@ def test_sources_of_the_seed(device, module):
     assert torch.get_rng_state().equal(state)
 
 
+def test_a_seed_from_a_generators_state(backend):
+    scores, edges = torch.rand(100, device=backend), random_edges(100, 500, backend)
+
+    def masks(key, offset):
+        return native.kernels._guided_edge_mask(scores, edges, 0.0, None, True, None, key, offset)
+
+    # Philox4x32-10 of zeros begins with these two words, by Random123's kat_vectors.
+    assert_same(masks(0, 0), engage_ops.guided_edge_mask(scores, edges, seed=0x6627E8D5E169C58D))
+    firsts = [masks(*state)[0] for state in [(0, 0), (0, 4), (0, 2**34), (1, 0), (-(2**63), 0)]]
+    assert len(torch.stack(firsts).unique(dim=0)) == 5
+
+
+def test_a_plain_cuda_call_moves_the_generator_and_launches_no_draw(monkeypatch):
+    generator = Mock(**{"get_offset.return_value": 8, "initial_seed.return_value": 2**64 - 1})
+    monkeypatch.setattr(torch.cuda, "default_generators", (None, generator))
+    monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: False)
+    monkeypatch.setattr(torch.Tensor, "is_cuda", True)
+    monkeypatch.setattr(torch.Tensor, "get_device", lambda _: 1)
+    assert seed_arguments(None, None, torch.ones(1)) == (None, -1, 8)
+    generator.set_offset.assert_called_once_with(12)
+
+    with FlopCounterMode(display=False):  # any mode may be recording
+        assert len(seed_arguments(None, None, torch.ones(1))) == 1
+    monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: True)
+    assert len(seed_arguments(None, None, torch.ones(1))) == 1
+
+
+def test_a_mask_draws_its_seed_as_randint_does(device):
+    scores, edges = torch.rand(100, device=device), random_edges(100, 500, device)
+    torch.manual_seed(5)
+    masks = [engage_ops.guided_edge_mask(scores, edges) for _ in range(3)]
+    torch.manual_seed(5)
+    seeds = [torch.randint(2**63 - 1, (1,), device=device) for _ in range(3)]
+    assert_same(masks, [engage_ops.guided_edge_mask(scores, edges, seed=seed) for seed in seeds])
+
+
 def test_results_do_not_depend_on_the_thread_count():
     ptr = offsets([5, 20000, 0, 900] * 2)
     z, x, edges = torch.randn(41810, 9), torch.randn(41810, 5), random_edges(41810, 90_001)
@@ -100,6 +140,7 @@ def test_results_do_not_depend_on_the_thread_count():
         torch.set_num_threads(before)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"), reason="x86 only")
 @pytest.mark.parametrize(("capability", "library"), [("default", "_cpu_portable"), ("avx2", "_cpu_avx2")])
 def test_each_instruction_set_passes_the_equivalence_tests(capability, library):

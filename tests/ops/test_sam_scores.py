@@ -62,6 +62,18 @@ def test_scale_does_not_matter(backend, scale):
     )
 
 
+@pytest.mark.parametrize("scale", [1e-60, 1e-200])
+@pytest.mark.parametrize("sizes", [None, [4, 5]])
+def test_float64_below_the_range_of_the_scores_is_refused(backend, scale, sizes):
+    if backend == "cuda":
+        pytest.skip("a device-side assertion ends the process")
+    z = torch.randn(9, 4, dtype=torch.float64)
+    with pytest.raises(RuntimeError, match="z must not lie wholly below float32's range"):
+        engage_ops.sam(z * scale, 1, ptr=sizes and offsets(sizes))
+    z[3] *= scale
+    assert_matches(z, reference.knn(z, 2))
+
+
 def test_has_no_gradient(device):
     z = torch.randn(9, 4, device=device, requires_grad=True)
     assert not engage_ops.sam(z).requires_grad

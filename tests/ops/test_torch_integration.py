@@ -1,6 +1,7 @@
 """Each op under torch's machinery: opcheck, compile, autocast, checkpointing and CUDA graphs."""
 
 import inspect
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -61,6 +62,7 @@ def test_function_reference_and_schema_agree(name):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("batched", [False, True])
 @pytest.mark.parametrize("name", NAMES)
 def test_opcheck(device, name, batched):
@@ -72,6 +74,7 @@ def test_opcheck(device, name, batched):
     assert set(results.values()) == {"SUCCESS"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES)
 def test_compiles_once_for_all_shapes(device, name):
     torch.compiler.reset()
@@ -87,6 +90,7 @@ def test_compiles_once_for_all_shapes(device, name):
         )
 
 
+@pytest.mark.slow
 def test_compiled_code_of_another_release_is_not_reused(tmp_path, monkeypatch):
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
     counts, tag = torch._dynamo.utils.counters["aot_autograd"], torch.compiler.config.cache_key_tag
@@ -100,6 +104,22 @@ def test_compiled_code_of_another_release_is_not_reused(tmp_path, monkeypatch):
     assert hits == [0, 1, 0]
 
 
+def test_every_thread_compiles_under_the_release_tag():
+    with ThreadPoolExecutor(1) as pool:
+        assert engage_ops.__version__ in pool.submit(lambda: torch.compiler.config.cache_key_tag).result()
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_default_dtype_of_float64_changes_nothing(device, name, request):
+    args, kwargs = sample(name, device, 300, batched=True)
+    kwargs = with_seed(name, kwargs, device)
+    expected = with_gradients(getattr(ops, name)(*args, **kwargs), args)
+    request.addfinalizer(lambda: torch.set_default_dtype(torch.float32))
+    torch.set_default_dtype(torch.float64)
+    assert_same(with_gradients(getattr(ops, name)(*args, **kwargs), args), expected)
+
+
+@pytest.mark.slow
 def test_two_calls_in_one_compiled_training_step_draw_differently(device):
     (scores, edges, _), _ = sample("guided_edge_mask", device)
     weight = torch.ones(edges.size(1), device=device, requires_grad=True)

@@ -1,0 +1,1 @@
+"""What ``GuidedAugment`` knows of PyG's objects. PyG itself is never imported."""
