@@ -1,4 +1,4 @@
-"""Trains on scikit-learn's handwritten digits, and times a step with and without the fused operators.
+"""Learns to describe each of scikit-learn's handwritten digits by 8 numbers, and times a step.
 
 Each image is a node, linked to the images most like it. Run ``make demo``; nothing is downloaded.
 The digits are by Alpaydin and Kaynak (1998), from the UCI repository.
@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 import torch
 from sklearn.datasets import load_digits
+from sklearn.decomposition import PCA
 from torch import Tensor
 from torch_geometric.nn import GCN
 from torch_geometric.utils import to_undirected
@@ -17,7 +18,7 @@ import engage_ops
 from benchmarks import measure, peers
 from examples.node_level import accuracy
 
-EPOCHS, NEIGHBORS, LAMBDA, TEMPERATURE = 200, 4, 2.0, 0.5
+WIDTH, EPOCHS, NEIGHBORS, LAMBDA, TEMPERATURE = 8, 150, 4, 2.0, 0.5
 Views = tuple[Tensor, Tensor, Tensor, Tensor]
 
 
@@ -43,8 +44,8 @@ def main() -> None:
     edges = to_undirected(torch.stack([sources.flatten(), alike.flatten()]))
     print(f"{len(x)} digits, {edges.size(1)} edges; {measure.describe(device)}")
 
-    encoder = GCN(64, 128, num_layers=2, out_channels=64, act="prelu").to(device)
-    optimizer = torch.optim.Adam(encoder.parameters(), lr=1e-3)
+    encoder = GCN(64, 128, num_layers=2, out_channels=WIDTH, act="prelu").to(device)
+    optimizer = torch.optim.Adam(encoder.parameters(), lr=3e-3)
 
     @torch.no_grad()
     def embed() -> Tensor:
@@ -58,11 +59,14 @@ def main() -> None:
         optimizer.step()
         return loss
 
-    untrained = accuracy(embed(), labels)
+    untrained = embed()
     for _ in (progress := trange(EPOCHS, desc="training without labels")):
         progress.set_postfix(loss=f"{step(fused_views, engage_ops.info_nce).item():.3f}", refresh=False)
     z = embed()
-    print(f"\nAccuracy from 10% of the labels: {accuracy(z, labels):.1f}% (untrained: {untrained:.1f}%)\n")
+    print(f"\nAccuracy from {WIDTH} numbers for each image, and 10% of the labels")
+    principal = torch.tensor(PCA(WIDTH).fit_transform(pixels.numpy()))
+    for name, rows in {"PCA": principal, "untrained": untrained, "trained": z}.items():
+        print(f"{name:>12}: {accuracy(rows, labels):.1f}%")
 
     races = {
         "guided views": (lambda: fused_views(z, x, edges), lambda: plain_views(z, x, edges)),
@@ -71,7 +75,7 @@ def main() -> None:
             lambda: step(plain_views, peers.info_nce),
         ),
     }
-    print(f"{'':14}{'engage_ops':>12}{'PyTorch':>12}{'speed-up':>10}")
+    print(f"\n{'':14}{'engage_ops':>12}{'PyTorch':>12}{'speed-up':>10}")
     for name, (fused, plain) in races.items():
         ours, theirs = measure.seconds_per_call({"fused": fused, "plain": plain}, device, rounds=9).values()
         print(f"{name:14}{ours * 1e3:9.2f} ms{theirs * 1e3:9.2f} ms{theirs / ours:9.1f}x")

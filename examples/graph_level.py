@@ -29,24 +29,19 @@ def accuracy(encoder: nn.Module, graphs: Batch) -> float:
     return 100 * cross_val_score(model, z.cpu().numpy(), graphs.y.cpu().numpy(), cv=folds).mean()
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--root", default="data", help="PyG's data folder")
-    parser.add_argument("--epochs", type=int, default=50)
-    parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
-    args = parser.parse_args()
+def make_encoder(num_features: int) -> nn.Module:
+    return GIN(num_features, 32, num_layers=3, norm="batch_norm", jk="cat")
 
-    torch.manual_seed(0)
-    dataset = TUDataset(args.root, "MUTAG")
-    everything = Batch.from_data_list(list(dataset)).to(args.device)
-    encoder = GIN(dataset.num_features, 32, num_layers=3, norm="batch_norm", jk="cat")
-    head = nn.Sequential(nn.Linear(32, 32), nn.ELU(), nn.Linear(32, 32))
-    optimizer = torch.optim.Adam(nn.ModuleList([encoder, head]).to(args.device).parameters(), lr=1e-3)
-    print(f"untrained: {accuracy(encoder, everything):.1f}%")
 
-    for _ in trange(args.epochs):
-        for batch in DataLoader(dataset, batch_size=64, shuffle=True):
-            batch = batch.to(args.device)
+def train(encoder: nn.Module, dataset: TUDataset, epochs: int, device: str) -> list[float]:
+    """Gives each epoch's mean loss."""
+    head = nn.Sequential(nn.Linear(32, 32), nn.ELU(), nn.Linear(32, 32)).to(device)
+    optimizer = torch.optim.Adam([*encoder.parameters(), *head.parameters()], lr=1e-3)
+    loader = DataLoader(dataset, batch_size=64, shuffle=True)
+    losses = torch.zeros(epochs, device=device)
+    for epoch in trange(epochs):
+        for batch in loader:
+            batch = batch.to(device)
             with torch.no_grad():
                 z = encoder(batch.x, batch.edge_index)
             neighbors = ops.knn(global_mean_pool(z, batch.batch), 4)
@@ -60,7 +55,24 @@ def main() -> None:
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
+            losses[epoch] += loss.detach() / len(loader)
+    return losses.tolist()
 
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--root", default="data", help="PyG's data folder")
+    parser.add_argument("--epochs", type=int, default=50)
+    parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
+    args = parser.parse_args()
+
+    torch.manual_seed(0)
+    dataset = TUDataset(args.root, "MUTAG")
+    everything = Batch.from_data_list(list(dataset)).to(args.device)
+    encoder = make_encoder(dataset.num_features).to(args.device)
+    print(f"untrained: {accuracy(encoder, everything):.1f}%")
+    if losses := train(encoder, dataset, args.epochs, args.device):
+        print(f"loss: from {losses[0]:.2f} to {losses[-1]:.2f}")
     print(f"trained: {accuracy(encoder, everything):.1f}%")
 
 
