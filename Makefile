@@ -5,13 +5,18 @@ TORCH ?= torch==2.13.0
 BIN := .venv/bin
 NATIVE := $(shell find csrc tests/native -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: demo test lint bench sanitize-gpu
+.PHONY: demo test test-fast lint bench sanitize-gpu
 
 demo: .venv/installed
 	$(BIN)/python -m examples.demo
 
 test: lint
 	$(BIN)/python -m pytest
+
+# Without what takes seconds, and without the tests that compile C++.
+test-fast: .venv/installed
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal -m 'not slow' \
+		-k 'not (host_threads or test_core or test_install or test_sanitizers)'
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -22,12 +27,9 @@ lint: .venv/installed
 bench: .venv/installed
 	$(BIN)/python -m benchmarks
 
-# Needs a GPU. Without torch's caching allocator, an overrun cannot hide inside a larger block.
+# Needs a GPU.
 sanitize-gpu: .venv/installed
-	for tool in memcheck racecheck; do \
-		PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool $$tool --error-exitcode 1 \
-			--kernel-name kns=engage $(BIN)/python -m pytest -k 'cuda and matches_reference' || exit; \
-	done
+	$(BIN)/python -m benchmarks.gpu_report --parts memcheck racecheck --minutes 60 --out runs/gpu_report
 
 .venv/installed: pyproject.toml setup.py $(shell find csrc -type f)
 	$(PYTHON) -m venv .venv

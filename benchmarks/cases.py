@@ -11,10 +11,10 @@ from torch import Tensor
 
 import engage_ops
 from benchmarks import peers
+from benchmarks.compare import OURS
 from benchmarks.inputs import Graph
 from benchmarks.measure import Call
 
-OURS = "engage"
 LAMBDA, NEIGHBORS, TEMPERATURE = 0.5, 4, 0.4
 ops = torch.ops.engage
 
@@ -134,17 +134,6 @@ def GuidedAugment(g: Graph) -> Case | None:
     )
 
 
-def _with_tf32(call: Call) -> Call:
-    def run() -> object:
-        torch.backends.cuda.matmul.allow_tf32 = True
-        try:
-            return call()
-        finally:
-            torch.backends.cuda.matmul.allow_tf32 = False
-
-    return run
-
-
 def sampled_distances(z: Tensor) -> tuple[Tensor, Tensor]:
     """256 evenly spaced rows, and their true float64 distances to all other rows."""
     rows = torch.linspace(0, len(z) - 1, 256, device=z.device).long()
@@ -167,7 +156,7 @@ def knn(g: Graph) -> Case | None:
         return None
     calls: dict[str, Any] = {OURS: partial(ops.knn, z, NEIGHBORS), "eager": partial(peers.knn, z, NEIGHBORS)}
     if z.is_cuda:
-        calls["eager TF32"] = _with_tf32(calls["eager"])
+        calls["eager TF32"] = peers.tf32()(calls["eager"])
     if z.is_cuda and find_spec("flashlib"):
         from flashlib import flash_knn
 
@@ -197,7 +186,7 @@ def info_nce(g: Graph) -> Case | None:
         calls["eager"] = partial(step, peers.info_nce)
         compiled = torch.compile(peers.info_nce, dynamic=False)
         if z1.is_cuda:
-            calls["compile TF32"] = _with_tf32(partial(step, compiled))
+            calls["compile TF32"] = peers.tf32()(partial(step, compiled))
             calls["compile bfloat16"] = partial(step, compiled, bfloat16=True)
         else:
             calls["compile"] = partial(step, compiled)

@@ -1,6 +1,5 @@
 """Times start-up, and `engage train` from TU files to results, each in a fresh process."""
 
-import argparse
 import subprocess
 import sys
 import time
@@ -10,7 +9,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import torch
 
-from benchmarks import inputs, measure
+from benchmarks import inputs, markdown, results
 
 ENGAGE = ["-m", "engage_ops.cli"]
 STARTS = {
@@ -24,7 +23,7 @@ STARTS = {
 
 def seconds(arguments: list[str]) -> float:
     start = time.perf_counter()
-    subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+    subprocess.run([sys.executable, *arguments], check=True, stdout=subprocess.DEVNULL)
     return time.perf_counter() - start
 
 
@@ -42,20 +41,35 @@ def write_tiny_graphs(folder: Path, count: int) -> None:
         np.savetxt(folder / "raw" / f"{folder.name}_{part}.txt", table.numpy(), fmt="%d", delimiter=", ")
 
 
+def train_seconds(count: int, device: torch.device) -> float:
+    with TemporaryDirectory() as root:
+        write_tiny_graphs(Path(root, "Tiny"), count)
+        where = ["--dataset", "Tiny", "--root", root, "--out", f"{root}/run"]
+        return seconds([*ENGAGE, "train", *where, "--device", str(device)])
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.command", description=__doc__)
-    parser.add_argument("--graphs", nargs="+", type=int, default=[50, 5_000, 50_000])
-    parser.add_argument("--device", type=torch.device, default=measure.DEFAULT_DEVICE)
+    parser = results.parser("benchmarks.command", __doc__)
+    parser.add_argument("--graphs", nargs="*", type=int, default=[50, 5_000, 50_000])
+    parser.add_argument("--starts", type=int, default=3, help="the best of this many start-ups; 0 skips them")
     options = parser.parse_args()
-    print(f"{measure.describe(options.device)}\n\n| what | seconds |\n|---|--:|")
-    for name, arguments in STARTS.items():
-        print(f"| `{name}` | {min(seconds(arguments) for _ in range(3)):.2f} |", flush=True)
+
+    def record(what: str, taken: float) -> None:
+        print(f"{what}: {taken:.2f} s", flush=True)
+        results.store("command", [{"what": what, "seconds": taken}], ["what"], options.device, options.out)
+
+    for name, arguments in STARTS.items() if options.starts else ():
+        record(f"`{name}`", min(seconds(arguments) for _ in range(options.starts)))
     for count in options.graphs:
-        with TemporaryDirectory() as root:
-            write_tiny_graphs(Path(root, "Tiny"), count)
-            where = ["--dataset", "Tiny", "--root", root, "--out", f"{root}/run"]
-            taken = seconds([*ENGAGE, "train", *where, "--device", str(options.device)])
-        print(f"| `engage train` on {count:,} tiny graphs | {taken:.1f} |", flush=True)
+        record(f"`engage train` on {count:,} tiny graphs", train_seconds(count, options.device))
+
+
+def table(stored: results.Stored) -> str:
+    def of(found: results.Measurement) -> str:
+        rows = [[row["what"], markdown.number(row["seconds"])] for row in found.rows]
+        return markdown.table(["what", "seconds"], rows)
+
+    return stored.on_each_device("command", of)
 
 
 if __name__ == "__main__":

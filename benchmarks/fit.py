@@ -1,55 +1,46 @@
-"""Times `Trainer(data).fit().embed()` against careful PyTorch, on inputs that nothing was tuned to.
+"""Times `Trainer(data).fit().embed()` with its defaults, set-up included, against careful PyTorch."""
 
-Both sides use the trainer's default settings, but for a tenth of the epochs and without the random warm-up.
-"""
-
-import argparse
-from dataclasses import asdict, replace
+from collections.abc import Sequence
+from functools import partial
 
 import torch
+from torch import Tensor
 from torch_geometric.data import Data
 
-from benchmarks import inputs, measure
+from benchmarks import compare, datasets, measure, race, results
+from benchmarks.compare import COMPILED, OURS
 from benchmarks.plain_trainer import PlainTrainer
-from engage_ops.train import Trainer
+from engage_ops.train import Settings, Trainer
+
+INPUTS = ["1000-graphs", "1000-nodes", "PROTEINS", "Cora", "NCI1", "Photo", "10000-graphs", "10000-nodes"]
 
 
-def as_data_list(graph: inputs.Graph) -> list[Data]:
-    if graph.ptr is None:
-        return [Data(graph.x, graph.edge_index)]
-    rows = graph.x.split(graph.ptr.diff().tolist())
-    edges = graph.edge_index.tensor_split(torch.searchsorted(graph.edge_index[0], graph.ptr[1:-1]), dim=1)
-    return [
-        Data(x, ends - first) for x, ends, first in zip(rows, edges, graph.ptr[:-1].tolist(), strict=True)
-    ]
+def ours(graphs: Sequence[Data], device: torch.device) -> Tensor:
+    return Trainer(graphs, device=device).fit(progress=False).embed()
 
 
-def compare(name: str, device: torch.device) -> tuple[list[float], list[int]]:
-    """The seconds and the peak bytes of a whole run: PyTorch's, then ours."""
-    graphs = as_data_list(inputs.load(name, None, torch.device("cpu")))
-    defaults = Trainer(graphs, device=device).settings
-    settings = replace(defaults, epochs=defaults.epochs // 10, warmup=0)
-    runs = {
-        "PyTorch": lambda: PlainTrainer(graphs, settings, device).fit().embed(),
-        "engage": lambda: Trainer(graphs, device=device, **asdict(settings)).fit(progress=False).embed(),
-    }
-    peaks = [measure.peak_bytes(run, device) for run in runs.values()]
-    return list(measure.seconds_per_call(runs, device, warm=runs).values()), peaks
+def plain(graphs: Sequence[Data], settings: Settings, device: torch.device, compiled: bool) -> Tensor:
+    return PlainTrainer(graphs, settings, device, compiled).fit().embed()
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.fit", description=__doc__)
-    parser.add_argument("--inputs", nargs="+", choices=inputs.UNTUNED, default=list(inputs.UNTUNED))
-    parser.add_argument("--device", type=torch.device, default=measure.DEFAULT_DEVICE)
+    parser = race.parser("benchmarks.fit", __doc__, datasets.NAMES)
+    parser.add_argument("--memory", action="store_true", help="peak memory too, which takes one more run")
     options = parser.parse_args()
-    print(f"{measure.describe(options.device)}\n")
-    print(
-        "| input | PyTorch, s | engage, s | speed-up | PyTorch, MB | engage, MB |\n|---|--:|--:|--:|--:|--:|"
-    )
-    for name in options.inputs:
-        (theirs, ours), peaks = compare(name, options.device)
-        memory = " | ".join(f"{peak / 1e6:,.0f}" for peak in peaks)
-        print(f"| {name} | {theirs:.3g} | {ours:.3g} | {theirs / ours:.1f} | {memory} |", flush=True)
+    device = options.device
+    print(measure.describe(device))
+
+    def run(name: str) -> None:
+        label, graphs = datasets.load(name, options.root, options.first)
+        settings = Trainer(graphs, device=device).settings
+        runs = {OURS: partial(ours, graphs, device)}
+        runs |= {peer: partial(plain, graphs, settings, device, peer == COMPILED) for peer in options.peers}
+        timed = race.race(runs, options, options.memory, warm_up=0)
+        rows = [{"mode": "the defaults", "input": label, **row} for row in timed]
+        print(f"{label}: {compare.summary(rows)}", flush=True)
+        results.store("fit", rows, ["mode", "input"], device, options.out)
+
+    compare.for_each(options.inputs or INPUTS, run, options.minutes)
 
 
 if __name__ == "__main__":

@@ -1,15 +1,13 @@
 """From what size quantised search pays, what it misses, and what that does to the scores."""
 
-import argparse
 import time
 from collections.abc import Callable
 
-import faiss
 import torch
 from torch import Tensor
 
 import engage_ops
-from benchmarks import measure
+from benchmarks import markdown, results
 from benchmarks.cases import NEIGHBORS, recall, sampled_distances
 
 
@@ -35,24 +33,55 @@ def score_error(z: Tensor, found: Tensor) -> Tensor:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.ivf", description=__doc__)
-    parser.add_argument("--device", type=torch.device, default=measure.DEFAULT_DEVICE)
+    import faiss
+
+    parser = results.parser("benchmarks.ivf", __doc__)
     parser.add_argument("--rows", nargs="+", type=int, default=[3_000, 10_000, 30_000, 100_000, 1_000_000])
     parser.add_argument("--exact-up-to", type=int, default=300_000, help="exact search is quadratic")
-    args = parser.parse_args()
+    options = parser.parse_args()
 
-    build = "faiss-gpu" if hasattr(faiss, "StandardGpuResources") else "faiss-cpu"
-    print(f"{measure.describe(args.device)}; {build} {faiss.__version__}\n")
-    print("| rows | exact, s | IVF, s | recall | score error, mean / max |\n|--:|--:|--:|--:|--:|")
+    library = f"faiss-{'gpu' if hasattr(faiss, 'StandardGpuResources') else 'cpu'} {faiss.__version__}"
     for search in (engage_ops.knn, engage_ops.IVFSearch()):
-        timed(search, embeddings(3_000, args.device))  # loads the libraries
-    for rows in args.rows:
-        z = embeddings(rows, args.device)
-        exact = f"{timed(engage_ops.knn, z)[1]:.3g}" if rows <= args.exact_up_to else "not run"
+        timed(search, embeddings(3_000, options.device))  # loads the libraries
+    for rows in options.rows:
+        z = embeddings(rows, options.device)
         found, seconds = timed(engage_ops.IVFSearch(), z)
         error = score_error(z, found)
-        quality = f"{recall(z, found):.1%} | {error.mean():.4f} / {error.max():.4f}"
-        print(f"| {rows:,} | {exact} | {seconds:.3g} | {quality} |", flush=True)
+        row = {
+            "rows": rows,
+            "library": library,
+            "exact_seconds": timed(engage_ops.knn, z)[1] if rows <= options.exact_up_to else None,
+            "seconds": seconds,
+            "recall": recall(z, found),
+            "mean_error": error.mean().item(),
+            "max_error": error.max().item(),
+        }
+        print(row, flush=True)
+        results.store("ivf", [row], ["rows"], options.device, options.out)
+
+
+def table(stored: results.Stored) -> str:
+    def of(found: results.Measurement) -> str:
+        header = [
+            "rows",
+            "exact, s",
+            f"IVF of {found.rows[0]['library']}, s",
+            "recall",
+            "score error, mean / max",
+        ]
+        rows = [
+            [
+                f"{row['rows']:,}",
+                markdown.number(row["exact_seconds"]) if row["exact_seconds"] else "not run",
+                markdown.number(row["seconds"]),
+                f"{row['recall']:.1%}",
+                f"{row['mean_error']:.4f} / {row['max_error']:.4f}",
+            ]
+            for row in sorted(found.rows, key=lambda row: row["rows"])
+        ]
+        return markdown.table(header, rows, labels=0)
+
+    return stored.on_each_device("ivf", of)
 
 
 if __name__ == "__main__":

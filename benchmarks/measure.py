@@ -6,6 +6,7 @@ import statistics
 import time
 from collections.abc import Callable, Container, Mapping
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -15,7 +16,7 @@ Call = Callable[[], object]
 DEFAULT_DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
-def _seconds(call: Call, repeats: int, device: torch.device) -> float:
+def seconds(call: Call, device: torch.device, repeats: int = 1) -> float:
     synchronize = torch.get_device_module(device).synchronize
     synchronize()
     start = time.perf_counter()
@@ -26,19 +27,26 @@ def _seconds(call: Call, repeats: int, device: torch.device) -> float:
 
 
 def seconds_per_call(
-    calls: Mapping[str, Call], device: torch.device, rounds: int = 5, warm: Container[str] = ()
+    calls: Mapping[str, Call],
+    device: torch.device,
+    rounds: int = 5,
+    warm: Container[str] = (),
+    enough: float = 3,
 ) -> dict[str, float]:
-    """Median wall time of back-to-back calls. Contenders take turns, so that drift hits them alike."""
+    """Median wall time of back-to-back calls. Contenders take turns, so that drift hits them alike.
+
+    One whose samples add up to `enough` seconds stops early: a call that long varies little.
+    """
     repeats, samples = {}, {}
     for name, call in calls.items():
         if name not in warm:
             call()  # compiles, and fills the allocator
-        once = _seconds(call, 1, device)
+        once = seconds(call, device)
         repeats[name], samples[name] = max(1, min(500, int(0.05 / once))), [once]
     for _ in range(rounds - 1):
         for name, call in calls.items():
-            if sum(samples[name]) < 3:  # a call that takes seconds varies little
-                samples[name].append(_seconds(call, repeats[name], device))
+            if sum(samples[name]) < enough:
+                samples[name].append(seconds(call, device, repeats[name]))
     return {name: statistics.median(times) for name, times in samples.items()}
 
 
@@ -80,17 +88,15 @@ def copy_bandwidth(device: torch.device) -> float:
 
 
 def describe(device: torch.device) -> str:
-    if device.type == "cuda":
-        hardware = torch.cuda.get_device_name(device)
-    else:
-        lines = Path("/proc/cpuinfo").read_text().splitlines()
-        model = next((line.split(": ")[1] for line in lines if "model name" in line), platform.machine())
-        capability = torch.backends.cpu.get_cpu_capability()
-        hardware = f"{model}, {capability}, {torch.get_num_threads()} threads on {os.cpu_count()} cores"
-    return f"{hardware}; torch {torch.__version__}, Python {platform.python_version()}"
+    return label(machine(device))
 
 
-def machine(device: torch.device) -> dict[str, str | int]:
+def label(machine: dict[str, Any]) -> str:
+    threads = [f"{machine['threads']} thread{'s' * (machine['threads'] > 1)}"] if "threads" in machine else []
+    return ", ".join([machine["hardware"], *threads, f"torch {machine['torch']}"])
+
+
+def machine(device: torch.device) -> dict[str, Any]:
     """What two runs must share for their figures to stand in one table."""
     if device.type == "cuda":
         return {"device": "cuda", "hardware": torch.cuda.get_device_name(device), "torch": torch.__version__}

@@ -3,7 +3,8 @@
 Unlike ``engage_ops.reference``, it draws with ``torch.rand`` and stays in float32.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import torch
 import torch.nn.functional as F
@@ -11,6 +12,19 @@ from torch import Tensor
 
 Pair = tuple[Tensor, Tensor]
 SegmentMean = Callable[[Tensor, Tensor, int], Tensor]
+
+
+@contextmanager
+def tf32() -> Iterator[None]:
+    """Tensor cores for a peer's float32 products. Our side must find torch's settings untouched."""
+    matmul = torch.backends.cuda.matmul
+    before = matmul.fp32_precision
+    matmul.allow_tf32 = True  # the older switch, as it sets both and torch.compile reads either
+    try:
+        yield
+    finally:
+        matmul.allow_tf32 = before == "tf32"
+        matmul.fp32_precision = before
 
 
 def segment_mean(values: Tensor, graph: Tensor, graphs: int) -> Tensor:
@@ -68,6 +82,13 @@ def guided_features(scores: Tensor, x: Tensor, lam: float) -> Pair:
     return x * mask1, x * mask2
 
 
+def random_views(x: Tensor, edge_index: Tensor, edge_drop: float, feature_drop: float) -> tuple[Pair, Pair]:
+    """GRACE's: two edge masks, and two copies of `x` without some of its columns."""
+    edges = torch.rand(2, edge_index.size(1), device=x.device) >= edge_drop
+    columns = torch.rand(2, x.size(1), device=x.device) >= feature_drop
+    return (edges[0], edges[1]), (x * columns[0], x * columns[1])
+
+
 def guided_views(
     z: Tensor, neighbors: Tensor, x: Tensor, edge_index: Tensor, lam: float
 ) -> tuple[Tensor, ...]:
@@ -76,7 +97,7 @@ def guided_views(
 
 
 def knn(z: Tensor, k: int) -> Tensor:
-    z = z.float()
+    z, k = z.float(), min(k, len(z) - 1)
     half_norms = z.square().sum(dim=1) / 2
     rows = max(256, 2 ** (30 if z.is_cuda else 22) // len(z))  # on the CPU, blocks that stay in cache
     blocks = [

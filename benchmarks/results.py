@@ -10,7 +10,7 @@ import platform
 import re
 import shlex
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from pathlib import Path
@@ -26,6 +26,7 @@ from engage_ops.train.runs.storage import atomic_file
 ROOT = Path(__file__).parent.parent
 FOLDER = ROOT / "results" / "benchmarks"
 FORMAT, FORMAT_VERSION = "engage-benchmarks", 1
+DEVICES = {"cpu": "CPU", "cuda": "GPU"}
 _STARTED = datetime.now(timezone.utc).isoformat(timespec="seconds")
 
 Row = dict[str, Any]
@@ -34,7 +35,7 @@ Row = dict[str, Any]
 def parser(module: str, description: str | None) -> argparse.ArgumentParser:
     """A benchmark's command line, with the `--device` and `--out` that `store` takes."""
     parser = argparse.ArgumentParser(prog=f"python -m {module}", description=description)
-    parser.add_argument("--device", type=torch.device, default=measure.DEFAULT_DEVICE)
+    parser.add_argument("--device", type=_current_device, default=measure.DEFAULT_DEVICE)
     parser.add_argument("--out", type=Path, default=FOLDER, help="the folder of results")
     return parser
 
@@ -46,13 +47,17 @@ def store(
 
     All stored rows of the same cases go, so that a case's contenders are always of one run.
     """
-    run = {"benchmark": benchmark, "command": _command(), "date": _STARTED, "key": list(key), "rows": rows}
-    return store_runs(benchmark, [run | {"python": platform.python_version()}], device, out)
+    return store_runs(benchmark, [run_of(benchmark, rows, key)], device, out)
+
+
+def run_of(benchmark: str, rows: Sequence[Row], key: Sequence[str]) -> dict[str, Any]:
+    how = {"command": _command(), "date": _STARTED, "python": platform.python_version()}
+    return {"benchmark": benchmark, **how, "key": list(key), "rows": rows}
 
 
 def store_runs(name: str, runs: Iterable[dict[str, Any]], device: torch.device, out: Path) -> Path:
     machine = measure.machine(device)
-    label = f"{name} {__version__} {describe(machine)}"
+    label = f"{name} {__version__} {measure.label(machine)}"
     path = out / f"{re.sub(r'[^a-z0-9.]+', '-', label.lower())}.json"
     header = {"format": FORMAT, "format_version": FORMAT_VERSION, "release": __version__, "machine": machine}
     stored = read(path) if path.exists() else header | {"runs": []}
@@ -82,11 +87,6 @@ def read(path: Path) -> dict[str, Any]:
     return content
 
 
-def describe(machine: dict[str, Any]) -> str:
-    threads = [f"{machine['threads']} thread{'s' * (machine['threads'] > 1)}"] if "threads" in machine else []
-    return ", ".join([machine["hardware"], *threads, f"torch {machine['torch']}"])
-
-
 @dataclass
 class Measurement:
     """What one release measured in one benchmark on one machine."""
@@ -97,7 +97,7 @@ class Measurement:
 
     @property
     def caption(self) -> str:
-        return f"Release {self.release} on {describe(self.machine)}"
+        return f"Release {self.release} on {measure.label(self.machine)}"
 
 
 class Stored:
@@ -114,7 +114,7 @@ class Stored:
         machines: dict[tuple[str, str], tuple[dict[str, Any], list[dict[str, Any]]]] = {}
         for file in self.files:
             if file["machine"]["device"] == device:
-                _, runs = machines.setdefault((file["release"], describe(file["machine"])), (file, []))
+                _, runs = machines.setdefault((file["release"], measure.label(file["machine"])), (file, []))
                 runs += [run for run in file["runs"] if run["benchmark"] == benchmark]
         found = []
         for file, runs in machines.values():
@@ -122,6 +122,16 @@ class Stored:
             if rows := [row for run in latest for row in run["rows"] if fields.items() <= row.items()]:
                 found.append(Measurement(file["release"], file["machine"], rows))
         return max(found, key=lambda each: (Version(each.release), len(each.rows)), default=None)
+
+    def on_each_device(self, benchmark: str, table: Callable[[Measurement], str], **fields: Any) -> str:
+        """The newest rows of the CPU and of the GPU, each as a table under its caption."""
+        found = filter(None, (self.newest(benchmark, device, **fields) for device in DEVICES))
+        return "\n\n".join(f"{each.caption}:\n\n{table(each).strip()}" for each in found) or "Not measured."
+
+    def values(self, benchmark: str, name: str) -> list[Any]:
+        """All that a field of this benchmark holds in any file."""
+        runs = (run for file in self.files for run in file["runs"] if run["benchmark"] == benchmark)
+        return list(dict.fromkeys(row[name] for run in runs for row in run["rows"]))
 
 
 def _latest(runs: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -138,6 +148,13 @@ def _latest(runs: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
         else:
             kept.append(run | {"rows": list(run["rows"])})
     return [run for run in kept if run["rows"]]
+
+
+def _current_device(name: str) -> torch.device:
+    device = torch.device(name)
+    if device.type == "cuda" and device.index is not None:
+        torch.cuda.set_device(device)
+    return device
 
 
 def _command() -> str:

@@ -1,0 +1,54 @@
+"""Times an epoch of each published method, with its own views and with guided ones."""
+
+from dataclasses import asdict
+
+from benchmarks import compare, datasets, markdown, measure, results
+from engage_ops.paper.method_table import method_cells
+from engage_ops.train import Trainer
+from engage_ops.train.config.presets import METHODS
+
+VIEWS = ("own views", "guided")
+
+
+def main() -> None:
+    parser = compare.parser("benchmarks.methods", __doc__)
+    parser.add_argument("--inputs", nargs="+", choices=("Cora", "PROTEINS"), default=["Cora", "PROTEINS"])
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
+    options = parser.parse_args()
+    device = options.device
+
+    def run(name: str) -> None:
+        label, graphs = datasets.load(name, options.root)
+        for method, cells in method_cells(name, options.methods).items():
+            rows = []
+            for views in filter(cells.__contains__, VIEWS):
+                settings = asdict(cells[views].settings()) | {"warmup": 0, "epochs": 10**6}
+                epoch = Trainer(graphs, device=device, **settings).train_epoch
+                for _ in range(5 if device.type == "cuda" else 1):  # sets up, and captures
+                    epoch()
+                # One interval between refreshes of the scores.
+                seconds = measure.seconds(epoch, device, repeats=settings["refresh"])
+                rows.append({"input": label, "method": method, "views": views, "seconds": seconds})
+            print(rows, flush=True)
+            results.store("methods", rows, ["input", "method"], device, options.out)
+
+    compare.for_each(options.inputs, run, options.minutes)
+
+
+def table(stored: results.Stored) -> str:
+    def of(found: results.Measurement) -> str:
+        cells: dict[str, dict[str, list[str]]] = {}
+        for row in found.rows:
+            method = "DGI, InfoGraph" if row["method"] in ("DGI", "InfoGraph") else row["method"]
+            cells.setdefault(row["input"], {}).setdefault(method, []).append(
+                markdown.number(1e3 * row["seconds"])
+            )
+        methods = list(dict.fromkeys(method for times in cells.values() for method in times))
+        rows = [[name, *(" / ".join(times.get(m, ())) for m in methods)] for name, times in cells.items()]
+        return markdown.table(["ms, own / guided", *methods], rows)
+
+    return stored.on_each_device("methods", of)
+
+
+if __name__ == "__main__":
+    main()
