@@ -27,6 +27,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--root", type=Path, default=Path("data"), help="where the data sets are")
     parser.add_argument("--out", type=Path, default=Path("class_graphs.png"))
+    parser.add_argument("--atoms", nargs="+", choices=VALENCE, default=["C", "N", "O"], help="to build from")
+    parser.add_argument("--size", type=int, default=7, help="atoms in a molecule")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
 
@@ -40,11 +42,16 @@ def main():
         optimizer.step()
     print(f"training accuracy: {(logits.argmax(dim=1) == graphs.y).float().mean():.1%}")
 
-    xgnn, atoms = XGNN(model, len(VALENCE), valence=list(VALENCE.values()), max_nodes=7), list(VALENCE)
-    found = {name: xgnn.generate(label, first_type=atoms.index("C")) for label, name in CLASSES.items()}
+    def is_full_size(candidates):
+        return candidates.batch.bincount() == options.size
+
+    kinds = torch.eye(len(VALENCE))[[list(VALENCE).index(atom) for atom in options.atoms]]
+    valence = [VALENCE[atom] for atom in options.atoms]
+    xgnn = XGNN(model, kinds, valence=valence, max_nodes=options.size, rule=is_full_size)
+    found = {name: xgnn.generate(label, first_type=0) for label, name in CLASSES.items()}
     titles = [f"{name}: {graph.probability:.1%}" for name in found for graph in found[name]]
     print(*titles, sep="\n")
-    figure = pictures.draw_graphs([graph for name in found for graph in found[name]], atoms, titles)
+    figure = pictures.draw_graphs([graph for name in found for graph in found[name]], options.atoms, titles)
     pictures.save(figure, options.out)
 
 

@@ -80,6 +80,10 @@ def train_and_draw(train, held_out, shown, epochs, out):
     config = {"mode": "multiclass_classification", "task_level": "graph", "return_type": "raw"}
     explainer = Explainer(probe, ClassActivation(output=1), "model", config, node_mask_type="object")
     explanation = explainer(held_out.x, held_out.edge_index, batch=held_out.batch)
+    short = (held_out.ptr.diff() - 11).abs() <= 3
+    shown = (
+        shown or [int(i) for label in (0, 1) for i in (short & (held_out.y == label)).nonzero()[:2]] or [0]
+    )
     pictures.check_items(shown, len(held_out), "sentence")
     titles = [f"{CLASSES[held_out.y[i]]}, taken for {CLASSES[predicted[i]]}" for i in shown]
     pictures.save(pictures.draw_explanation(explanation, shown, titles=titles, words=held_out.words), out)
@@ -91,7 +95,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="with train.txt and dev.txt")
     parser.add_argument("--out", type=Path, default=Path("sentences.png"))
-    parser.add_argument("--show", type=int, nargs="+", default=[0, 1, 2], help="sentences of dev.txt to draw")
+    parser.add_argument("--show", type=int, nargs="+", help="sentences of dev.txt; default: some short ones")
     parser.add_argument("--limit", type=int, help="use only this many sentences of each file")
     parser.add_argument("--epochs", type=int, default=5)
     parser.add_argument("--parser", default="en_core_web_sm", help="a spaCy model, or its folder")

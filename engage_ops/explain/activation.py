@@ -34,8 +34,8 @@ class ClassActivation(NodeAndEdgeAlgorithm):
     mean of its ends'.
 
     Args:
-        layer: The submodule, or several, whose activations are read. By default, at graph level, those that
-            are pooled; at node level the features, so that a node's neighbours get their share.
+        layer: The submodule, or several, whose activations are read, or "x" for the features. The default is
+            what is pooled; at node level it is "x", so that a node's neighbours get their share.
         output: The class or the column of the output to explain. By default, the class that is the target.
     """
 
@@ -88,7 +88,7 @@ class ClassActivation(NodeAndEdgeAlgorithm):
     def _gated(
         self, model: nn.Module, gate: Tensor, x: Tensor, edge_index: Tensor, kwargs: dict[str, Any]
     ) -> Tensor:
-        if not self.layers and not self.graph_level:
+        if self.layers == ["x"] or not (self.layers or self.graph_level):
             return call_scaled(model, gate, x, edge_index, kwargs)
 
         # Each gate cuts the way back. So activations count only for what they give the readout directly,

@@ -111,6 +111,13 @@ def test_a_nodes_prediction_is_shared_among_its_neighbours():
     torch.testing.assert_close(own.contribution, output)
 
 
+def test_the_features_as_the_layer(batch, device):
+    model, x = EveryLayerPooled(1).to(device), batch.x.clone().requires_grad_()
+    (gradient,) = torch.autograd.grad(model(x, batch.edge_index, batch.batch).sum(), x)
+    explanation = explain(model, batch, "regression", layer="x")
+    torch.testing.assert_close(explanation.contribution, (gradient * x).sum(dim=1))
+
+
 def test_a_data_set_costs_one_more_pass(batch, device):
     model, calls = EveryLayerPooled().to(device), []
     model.register_forward_hook(lambda *_: calls.append(1))
