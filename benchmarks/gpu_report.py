@@ -63,8 +63,9 @@ def command_of(part: str, options: argparse.Namespace, scratch: Path) -> list[st
     pytest = [sys.executable, "-m", "pytest", "-q", "-rfE", "-p", "no:cacheprovider"]
     if part == "tests":
         workers = min(10, len(os.sched_getaffinity(0)) - 4)
-        parallel = ["-n", str(workers)] if workers > 1 and find_spec("xdist") and not options.small else []
-        return [*pytest, *parallel, "-k", ON_THE_DEVICE, *small]
+        if workers > 1 and find_spec("xdist") and not options.small:
+            pytest += [f"-n{workers}", "--dist=worksteal"]
+        return [*pytest, "-k", ON_THE_DEVICE, *small]
     sanitizer = ["compute-sanitizer", "--tool", part, "--error-exitcode", "1", "--kernel-name", "kns=engage"]
     return [*sanitizer, *pytest, "tests/ops", "-k", "cuda and not host_threads", "-m", SANITIZED[part]]
 

@@ -16,9 +16,8 @@ from native_build import ROOT, TOOLS
 def wheel(tmp_path_factory):
     """Built from the sdist, as if there were no nvcc."""
     folder = tmp_path_factory.mktemp("install")
-    source = shutil.copytree(
-        ROOT, folder / "source", ignore=shutil.ignore_patterns(".*", "build", "data", "runs")
-    )
+    ignored = shutil.ignore_patterns(".*", "__pycache__", "build", "data", "runs")
+    source = shutil.copytree(ROOT, folder / "source", ignore=ignored)
     command = [sys.executable, "-m", "build", "--no-isolation", "--outdir", folder, source]
     subprocess.run(command, env=os.environ | TOOLS | {"ENGAGE_CUDA": "0"}, check=True)
     return next(folder.glob("*.whl"))
@@ -68,7 +67,9 @@ def test_too_old_a_torch():
 
 
 def test_a_source_folder_that_was_not_built(tmp_path):
-    shutil.copytree(ROOT / "engage_ops", tmp_path / "engage_ops", ignore=shutil.ignore_patterns("*.so"))
+    shutil.copytree(
+        ROOT / "engage_ops", tmp_path / "engage_ops", ignore=shutil.ignore_patterns("*.so", "__pycache__")
+    )
     result = run_python("import sys; del sys.meta_path[4:]; import engage_ops", cwd=tmp_path)
     assert "has not been built" in result.stderr
 
