@@ -1,169 +1,140 @@
-"""Explainers side by side: agreement with ground truth, fidelity against sparsity, and time per graph.
+"""Explainers side by side on several trained models: agreement with ground truth, and fidelity.
 
-All explain one model: a GIN trained without labels, with a linear probe on top.
+Each model is a GIN trained without labels, with a linear probe on top.
 """
 
-import argparse
-import os
-import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
-from matplotlib.figure import Figure
 from sklearn.metrics import roc_auc_score
 from torch import Tensor
 from torch_geometric import seed_everything
 from torch_geometric.data import Batch, Data
-from torch_geometric.datasets import ExplainerDataset, TUDataset
-from torch_geometric.datasets.graph_generator import BAGraph
-from torch_geometric.datasets.motif_generator import CycleMotif, HouseMotif
-from torch_geometric.explain import DummyExplainer, Explainer, ExplainerAlgorithm, GNNExplainer
-from torch_geometric.utils import degree, one_hot
-from tqdm import tqdm
+from torch_geometric.explain import Explainer, ExplainerAlgorithm, Explanation, GNNExplainer
+from torch_geometric.utils import degree
 
-from benchmarks import measure
-from engage_ops.explain import LinearProbe, SAMExplainer, SubgraphX, fidelity
+import engage_ops
+from benchmarks import explain_data, results
+from benchmarks.explain_tables import SPARSITIES
+from engage_ops.explain import ClassActivation, LinearProbe, SAMExplainer, SubgraphX, fidelity
 from engage_ops.train import Trainer
 
-SPARSITIES = (0.5, 0.6, 0.7, 0.8, 0.9)
-# Node and edge importance for the chosen graphs, and the seconds that one graph took.
-Result = tuple[Tensor, Tensor, float]
+DATASETS = {"Mutagenicity": explain_data.mutagenicity, "motifs": explain_data.motifs}
+PICTURED = [44, 51]  # the README's molecules
 
-
-def mutagenicity(root: Path) -> list[Data]:
-    """`truth` marks the bonds of NO2 and NH2 groups in mutagens (Luo et al. 2020)."""
-    graphs, raw = list(TUDataset(str(root), "Mutagenicity")), root / "Mutagenicity/raw"
-    ends = np.loadtxt(raw / "Mutagenicity_A.txt", delimiter=",")
-    truth = np.loadtxt(raw / "Mutagenicity_edge_gt.txt")[np.lexsort(ends.T[::-1])]  # PyG sorts the edges
-    parts = torch.tensor(truth).bool().split([graph.num_edges for graph in graphs])
-    return [
-        Data(g.x, g.edge_index, y=g.y, truth=part & (g.y == 0)) for g, part in zip(graphs, parts, strict=True)
-    ]
-
-
-def motifs(root: Path) -> list[Data]:
-    """Trees of 20 nodes with a house or a five-cycle attached, which is the class. Features are degrees."""
-    return [
-        Data(
-            one_hot(degree(graph.edge_index[0], dtype=torch.long).clamp(max=9), 10),
-            graph.edge_index,
-            y=torch.tensor([label]),
-            truth=graph.edge_mask.bool(),
-        )
-        for label, motif in enumerate([HouseMotif(), CycleMotif(5)])
-        for graph in ExplainerDataset(BAGraph(20, 1), motif, num_motifs=1, num_graphs=500)
-    ]
+# These take the whole data set in one call, and the others a graph at a time.
+AT_ONCE: dict[str, Callable[[], ExplainerAlgorithm]] = {
+    "ClassActivation": ClassActivation,
+    "SAM": partial(SAMExplainer, layer="encoder"),
+    "heat map": partial(SAMExplainer, k=0, layer="encoder"),
+}
+ONE_BY_ONE = {"SubgraphX": SubgraphX, "GNNExplainer": GNNExplainer}
+BATCHED_PEER = "GNNExplainer, one batch"
 
 
 class Contest:
-    def __init__(self, graphs: list[Data], count: int, device: torch.device) -> None:
-        self.everything, self.device = Batch.from_data_list(graphs).to(device), device
-        encoder = Trainer(graphs, device=device).fit().encoder
+    """One trained model, and `count` held-out graphs that it classifies rightly and that have a truth."""
+
+    def __init__(self, dataset: str, root: Path, seed: int, count: int, device: torch.device) -> None:
+        seed_everything(0)  # all models get the same data and split
+        graphs: list[Data] = DATASETS[dataset](root)
         train, test = torch.randperm(len(graphs)).tensor_split([len(graphs) * 4 // 5])
-        self.probe = LinearProbe(encoder, self.everything, rows=train)
+        self.everything = everything = Batch.from_data_list(graphs).to(device)
+        self.trainer = Trainer(graphs, seed=seed, device=device).fit(progress=False)
+        self.probe = LinearProbe(self.trainer.encoder, everything, rows=train)
         with torch.no_grad():
-            logits = self.probe(self.everything.x, self.everything.edge_index, self.everything.batch)
-        right = (logits.argmax(dim=1) == self.everything.y).cpu()
+            logits = self.probe(everything.x, everything.edge_index, everything.batch)
+        right = (logits.argmax(dim=1) == everything.y).cpu()
         self.accuracy = right[test].float().mean().item()
-        self.ids = torch.tensor(
-            sorted([i for i in test.tolist() if right[i] and graphs[i].truth.any()][:count])
-        )
+        self.ids = sorted([i for i in test.tolist() if right[i] and graphs[i].truth.any()][:count])
         self.chosen = Batch.from_data_list([graphs[i] for i in self.ids]).to(device)
+        self.singles = [Batch.from_data_list([graphs[i]]).to(device) for i in self.ids]
+        seed_everything(seed)
 
     def explainer(self, algorithm: ExplainerAlgorithm, edge_mask_type: str | None = "object") -> Explainer:
         config = {"mode": "multiclass_classification", "task_level": "graph", "return_type": "raw"}
         return Explainer(self.probe, algorithm, "model", config, "object", edge_mask_type)
 
-    def timed(self, algorithm: ExplainerAlgorithm, graphs: Batch) -> Result:
-        start = time.perf_counter()
-        explanation = self.explainer(algorithm)(graphs.x, graphs.edge_index, batch=graphs.batch)
-        torch.get_device_module(self.device).synchronize()
-        seconds = (time.perf_counter() - start) / graphs.num_graphs
-        if "ranking" in explanation:  # finer than SubgraphX's masks of 0 and 1
-            return explanation.ranking, explanation.ranking[graphs.edge_index].amin(dim=0), seconds
-        return explanation.node_mask[:, 0], explanation.edge_mask, seconds
+    def explain(self, make: Callable[[], ExplainerAlgorithm], graphs: Batch) -> Explanation:
+        return self.explainer(make())(graphs.x, graphs.edge_index, batch=graphs.batch)
 
-    def one_by_one(self, make: Callable[[], ExplainerAlgorithm]) -> Result:
-        results = [
-            self.timed(make(), Batch.from_data_list([graph])) for graph in tqdm(self.chosen.to_data_list())
-        ]
-        nodes, edges, seconds = zip(*results, strict=True)
-        return torch.cat(nodes), torch.cat(edges), float(np.mean(seconds))
+    def importance(self) -> dict[str, tuple[Tensor, Tensor]]:
+        """By explainer, for the nodes and the edges of the chosen graphs."""
+        nodes = torch.isin(self.everything.batch, self.chosen.batch.new_tensor(self.ids))
+        found = {}
+        for name, make in AT_ONCE.items():
+            of_nodes, of_edges = _finest(self.explain(make, self.everything))
+            found[name] = of_nodes[nodes], of_edges[nodes[self.everything.edge_index[0]]]
+        for name, make in ONE_BY_ONE.items():
+            each = [_finest(self.explain(make, graph)) for graph in self.singles]
+            found[name] = tuple(map(torch.cat, zip(*each, strict=True)))
+        found[BATCHED_PEER] = _finest(self.explain(GNNExplainer, self.chosen))
+        degrees = degree(self.chosen.edge_index[0], self.chosen.num_nodes)
+        for name, scores in (("degree", degrees), ("random", torch.rand_like(degrees))):
+            found[name] = scores, scores[self.chosen.edge_index].mean(dim=0)
+        return found
 
-    def whole_data_set(self, algorithm: ExplainerAlgorithm) -> Result:
-        nodes, edges, seconds = sorted(
-            (self.timed(algorithm, self.everything) for _ in range(3)), key=lambda r: r[2]
-        )[1]
-        is_chosen = torch.isin(self.everything.batch, self.ids.to(self.device))
-        return nodes[is_chosen], edges[is_chosen[self.everything.edge_index[0]]], seconds
-
-    def fixed(self, nodes: Tensor) -> Result:
-        return nodes, nodes[self.chosen.edge_index].mean(dim=0), float("nan")
-
-    def results(self) -> dict[str, Result]:
-        return {
-            "SAM": self.whole_data_set(SAMExplainer(layer="encoder")),
-            "heat map": self.whole_data_set(SAMExplainer(k=0, layer="encoder")),
-            "GNNExplainer": self.one_by_one(GNNExplainer),
-            "GNNExplainer, one batch": self.timed(GNNExplainer(), self.chosen),
-            "SubgraphX": self.one_by_one(SubgraphX),
-            "degree": self.fixed(degree(self.chosen.edge_index[0], self.chosen.num_nodes)),
-            "random": self.fixed(torch.rand(self.chosen.num_nodes, device=self.device)),
-        }
-
-    def auc(self, edges: Tensor) -> tuple[float, float]:
-        """The mean over graphs, and its standard error."""
+    def auc(self, edges: Tensor) -> float:
         graph, truth = self.chosen.batch[self.chosen.edge_index[0]].cpu(), self.chosen.truth.cpu()
-        each = [roc_auc_score(truth[graph == g], edges.cpu()[graph == g]) for g in range(len(self.ids))]
-        return float(np.mean(each)), float(np.std(each) / len(each) ** 0.5)
+        return np.mean([roc_auc_score(truth[graph == g], edges.cpu()[graph == g]) for g in graph.unique()])
 
     def fidelities(self, nodes: Tensor) -> np.ndarray:
-        """[sparsities, 2], masking the features of nodes."""
-        explainer = self.explainer(DummyExplainer(), edge_mask_type=None)
+        """[2, sparsities], masking the features of nodes."""
+        explainer = self.explainer(SAMExplainer(layer="encoder"), edge_mask_type=None)
         explanation = explainer(self.chosen.x, self.chosen.edge_index, batch=self.chosen.batch)
         explanation.node_mask = nodes[:, None]
-        return np.array([fidelity(explainer, explanation, sparsity) for sparsity in SPARSITIES])
+        return np.array([fidelity(explainer, explanation, sparsity) for sparsity in SPARSITIES]).T
+
+    def protected_bonds(self) -> dict[str, float]:
+        """The shares of Mutagenicity's bonds that both views keep, in all molecules and in the README's."""
+        graphs, settings = self.everything, self.trainer.settings
+        scores = self.trainer.current_scores().to(graphs.x.device)
+        kept = torch.logical_and(*engage_ops.guided_edge_mask(scores, graphs.edge_index, settings.lambda_e))
+        has_oxygen = graphs.x[graphs.edge_index, explain_data.ATOMS.index("O")].any(dim=0)
+        kinds = {
+            "NO2": graphs.groups & has_oxygen,
+            "NH2": graphs.groups & ~has_oxygen,
+            "other": ~graphs.groups,
+        }
+        pictured = torch.isin(graphs.batch[graphs.edge_index[0]], graphs.batch.new_tensor(PICTURED))
+        kinds |= {f"pictured {name}": bonds & pictured for name, bonds in kinds.items()}
+        return {name: round(kept[bonds].float().mean().item(), 4) for name, bonds in kinds.items()}
+
+
+def _finest(explanation: Explanation) -> tuple[Tensor, Tensor]:
+    """SubgraphX's masks are only 0 and 1, and ClassActivation's are 0 for all evidence against."""
+    if "ranking" not in explanation:
+        return explanation.node_mask[:, 0], explanation.edge_mask
+    ends = explanation.ranking[explanation.edge_index]
+    return explanation.ranking, explanation.edge_mask if "contribution" in explanation else ends.amin(dim=0)
 
 
 def main() -> None:
-    datasets = {"Mutagenicity": mutagenicity, "motifs": motifs}
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.explain", description=__doc__)
-    parser.add_argument("--device", type=torch.device, default=measure.DEFAULT_DEVICE)
-    parser.add_argument("--datasets", nargs="+", choices=datasets, default=list(datasets))
-    parser.add_argument("--root", type=Path, default=os.environ.get("ENGAGE_DATA", "data"))
+    parser = results.parser("benchmarks.explain", __doc__)
+    parser.add_argument("--datasets", nargs="+", choices=DATASETS, default=list(DATASETS))
+    parser.add_argument("--root", type=Path, default=explain_data.ROOT)
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(5), help="a model is trained with each")
     parser.add_argument("--graphs", type=int, default=40, help="how many held-out graphs are explained")
-    parser.add_argument("--out", type=Path, default=Path("runs/benchmarks/fidelity.png"))
-    args = parser.parse_args()
-
-    print(measure.describe(args.device))
-    figure = Figure(figsize=(9, 3 * len(args.datasets)), layout="constrained")
-    for name, panels in zip(
-        args.datasets, figure.subplots(len(args.datasets), 2, squeeze=False), strict=True
-    ):
-        seed_everything(0)
-        contest = Contest(datasets[name](args.root), args.graphs, args.device)
-        results = contest.results()
-        print(f"\n{name}: probe accuracy {contest.accuracy:.1%}, {len(contest.ids)} graphs explained\n")
-        print("| explainer | AUC | Fidelity+ | Fidelity- | ms per graph | times SAM's |")
-        print("|---|--:|--:|--:|--:|--:|")
-        for method, (nodes, edges, seconds) in results.items():
-            curves, (auc, error) = contest.fidelities(nodes), contest.auc(edges)
-            plus, minus = curves.mean(axis=0)
-            speed = (
-                " | " if np.isnan(seconds) else f"{seconds * 1e3:.4g} | {seconds / results['SAM'][2]:,.1f}"
-            )
-            print(f"| {method} | {auc:.2f} ± {error:.2f} | {plus:.2f} | {minus:.2f} | {speed} |", flush=True)
-            for axes, curve in zip(panels, curves.T, strict=True):
-                axes.plot(SPARSITIES, curve, marker="o", markersize=4, label=method)
-        for axes, label in zip(
-            panels, ("Fidelity+ (higher is better)", "Fidelity- (lower is better)"), strict=True
-        ):
-            axes.set(title=name, xlabel="sparsity", ylabel=label, ylim=(-0.03, 1.03))
-    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right center")
-    args.out.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(args.out, dpi=110)
+    options = parser.parse_args()
+    for dataset in options.datasets:
+        for seed in options.seeds:
+            contest = Contest(dataset, options.root, seed, options.graphs, options.device)
+            case = {"input": dataset, "seed": seed}
+            model = case | {"accuracy": round(contest.accuracy, 4), "graphs": len(contest.ids)}
+            if dataset == "Mutagenicity":
+                model["protected"] = contest.protected_bonds()
+            rows = [model]
+            for name, (nodes, edges) in contest.importance().items():
+                (plus, minus), auc = contest.fidelities(nodes).round(4).tolist(), contest.auc(edges)
+                rows.append(case | {"explainer": name, "auc": round(auc, 4), "plus": plus, "minus": minus})
+                print(
+                    f"{dataset}, seed {seed}, {name}: {auc=:.2f}, {np.mean(plus):.2f}+, {np.mean(minus):.2f}-"
+                )
+            print(model, flush=True)
+            results.store("explain", rows, list(case), options.device, options.out)
 
 
 if __name__ == "__main__":
