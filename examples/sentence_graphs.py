@@ -84,7 +84,6 @@ def train_and_draw(train, held_out, shown, epochs, out):
     shown = (
         shown or [int(i) for label in (0, 1) for i in (short & (held_out.y == label)).nonzero()[:2]] or [0]
     )
-    pictures.check_items(shown, len(held_out), "sentence")
     titles = [f"{CLASSES[held_out.y[i]]}, taken for {CLASSES[predicted[i]]}" for i in shown]
     pictures.save(pictures.draw_explanation(explanation, shown, titles=titles, words=held_out.words), out)
     print(f"Wrote {out}: red words speak for a positive review, and blue ones against")
@@ -105,6 +104,9 @@ def main():
         help="a transformers model, or its folder",
     )
     options = parser.parse_args()
+    count = len(read_sentences(options.folder / "dev.txt", options.limit)[0])
+    if not all(0 <= number < count for number in options.show or ()):
+        parser.error(f"--show takes numbers from 0 to {count - 1}")
     train, held_out = (
         load(options.folder / name, options.limit, options) for name in ("train.txt", "dev.txt")
     )

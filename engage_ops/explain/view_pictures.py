@@ -11,7 +11,8 @@ import engage_ops
 from engage_ops.explain.drawing.molecule import Molecule
 from engage_ops.explain.drawing.network import Network
 from engage_ops.explain.drawing.panel import colour_scale, panel
-from engage_ops.explain.pictures import check_items, entitle, feature_labels, nearest
+from engage_ops.explain.drawing.subjects import check_items, nearest
+from engage_ops.explain.pictures import entitle, feature_labels
 from engage_ops.explain.reach import reach
 from engage_ops.model_arguments import named_arguments
 from engage_ops.train import Trainer

@@ -41,7 +41,7 @@ def test_colours_are_the_scores_and_the_views_split_the_edges():
 
 @pytest.mark.parametrize("guide", ["sam", "random"])
 def test_a_hubs_surroundings_are_cut_to_what_can_be_seen(guide, monkeypatch):
-    monkeypatch.setattr(pictures, "MAX_NODES", 25)
+    monkeypatch.setattr("engage_ops.explain.drawing.subjects.MAX_NODES", 25)
     trainer = Trainer(from_networkx(nx.star_graph(80)), epochs=0, guide=guide, device="cpu")
     state = torch.get_rng_state()
     (nodes,) = drawn(draw_run(trainer, [70]).axes[0], PathCollection)
