@@ -26,7 +26,7 @@ class Registry(Mapping[str, Any]):
         return len(self._places)
 
 
-ENCODERS = Registry("encoders", {"gcn": "gcn:GCN", "gat": "gat:GAT", "gin": "gin:GIN"})
+ENCODERS = Registry("encoders", {"gcn": "gcn:GCN", "gat": "gat:GAT", "gin": "gin:GIN", "gine": "gine:GINE"})
 OBJECTIVES = Registry(
     "objectives",
     {
