@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch_geometric.utils import subgraph
 
 from engage_ops.explain.models import scaled
+from engage_ops.explain.reach import agree
 from engage_ops.model_arguments import named_arguments
 
 
@@ -43,8 +44,17 @@ class Part:
         extras = {name: crop(name, value) for name, value in kwargs.items() if value is not None}
         return cls(marks.nonzero().flatten(), x[marks], edges, extras)
 
-    def can_be_batched(self, model: nn.Module) -> bool:
+    def takes_batch(self, model: nn.Module) -> bool:
         return "batch" in self.extras or "batch" in named_arguments(model)
+
+    def output(self, model: nn.Module) -> Tensor:
+        return self.outputs(model, torch.ones(1, len(self.nodes), dtype=torch.bool))
+
+    def copies_stay_apart(self, model: nn.Module) -> bool:
+        """Not so if the model normalises over all that it is given, for one."""
+        alone = self.output(model).flatten()
+        both = self.outputs(model, torch.tensor([[True], [False]]).expand(2, len(self.nodes))).flatten()
+        return len(both) == 2 * len(alone) and agree(both[: len(alone)], alone)
 
     def outputs(self, model: nn.Module, present: Tensor) -> Tensor:
         """The output on a copy for each row of `present`, in which the other nodes' features are zero."""
@@ -57,7 +67,7 @@ class Part:
         arguments = {name: repeated(value) for name, value in self.extras.items()}
         layout = {"ptr": ptr, "batch_size": copies, "num_graphs": copies, "num_nodes": copies * nodes}
         arguments |= {name: value for name, value in layout.items() if name in arguments}
-        if self.can_be_batched(model):
+        if self.takes_batch(model):
             arguments["batch"] = torch.arange(copies, device=ptr.device).repeat_interleave(nodes)
         x = scaled(repeated(self.x), present.to(ptr.device).flatten())
         return model(x, (self.edge_index[:, None] + ptr[:-1, None]).flatten(1), **arguments)

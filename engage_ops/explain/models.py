@@ -46,7 +46,7 @@ def named_layers(model: nn.Module, names: Iterable[str]) -> list[nn.Module]:
 
 
 def layer_output(
-    model: nn.Module, name: str, x: Tensor, edge_index: Tensor, kwargs: Mapping[str, Any]
+    model: nn.Module, name: str, x: Tensor | None, edge_index: Tensor, kwargs: Mapping[str, Any]
 ) -> Any:
     """What the layer of that name, or with "" the model, returns last."""
     outputs: list[Any] = [None]

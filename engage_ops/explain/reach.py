@@ -41,21 +41,17 @@ def reach(
             raise ValueError(f"at node level the model must return {len(x)} rows, got {len(result)}")
         return result[nodes]
 
+    def smallest_ball(hops: Tensor) -> Tensor:
+        radii = hops.unique().tolist()  # the last holds the whole graph, which needs no trial
+        return hops <= radii[bisect_left(radii[:-1], True, key=lambda r: agree(output(hops <= r), expected))]
+
+    # Messages may run along the edges, against them, or both ways.
+    flows = [(edge_index.flip(0), True), (edge_index, True), (edge_index, False)]
+    orders = torch.stack([distances(nodes, edges, len(x), directed) for edges, directed in flows])
     with evaluating(model):
         expected = output(marks)
-        # Messages may run along the edges, against them, or both ways.
-        flows = [(edge_index.flip(0), True), (edge_index, True), (edge_index, False)]
-        tried: list[Tensor] = []
-        for edges, directed in flows:
-            hops = distances(nodes, edges, len(x), directed)
-            if not any(hops.equal(earlier) for earlier in tried):
-                tried.append(hops)
-                balls = hops.unique().tolist()  # the last is the whole graph, which needs no trial
-                least = bisect_left(
-                    balls[:-1], True, key=lambda r, hops=hops: agree(output(hops <= r), expected)
-                )
-                marks &= hops <= balls[least]
-    return marks
+        balls = [smallest_ball(hops) for hops in (orders[:1] if (orders == orders[0]).all() else orders)]
+    return torch.stack(balls).all(dim=0)
 
 
 def agree(first: Tensor, second: Tensor) -> bool:

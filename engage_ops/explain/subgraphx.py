@@ -77,15 +77,16 @@ class SubgraphX(NodeAndEdgeAlgorithm):
                 near = torch.isin(batch, items)
                 for item in batch[near].unique().tolist():
                     part = crop(batch == item)
-                    hops, at_once = _steps(model, part), part.can_be_batched(model)
-                    ranking[part.nodes] = self._rank(model, part, targets[item], near, None, hops, at_once)
+                    ranking[part.nodes] = self._rank(
+                        model, part, targets[item], near, None, _steps(model, part)
+                    )
             else:
                 near = reach(model, items, x, edge_index, kwargs)
                 hops_away = distances(items, edge_index, len(x))
                 expected = model(x, edge_index, **kwargs)[items]
-                part, centre, at_once = _enough_for(model, items, expected, crop, hops_away, near, batch)
+                part, centre = _enough_for(model, items, expected, crop, hops_away, near, batch)
                 hops = int(hops_away[near].nan_to_num(posinf=len(x)).max())
-                ranking[part.nodes] = self._rank(model, part, targets[items[0]], near, centre, hops, at_once)
+                ranking[part.nodes] = self._rank(model, part, targets[items[0]], near, centre, hops)
         chosen = ranking == 1
         return self.explanation(chosen, chosen[edge_index].all(dim=0), ranking=ranking, reach=near)
 
@@ -97,10 +98,11 @@ class SubgraphX(NodeAndEdgeAlgorithm):
         near: Tensor,
         centre: int | None,
         hops: int,
-        at_once: bool,
     ) -> Tensor:
         """For each node of the part, the share of the way to the best subgraph that it lasted."""
         nodes = len(part.nodes)
+        at_once = (centre is not None or part.takes_batch(model)) and part.copies_stay_apart(model)
+        copies = max(1, self.batch_nodes // nodes) if at_once else 1
 
         def worth(present: Tensor) -> Tensor:
             output = part.outputs(model, present)
@@ -108,7 +110,6 @@ class SubgraphX(NodeAndEdgeAlgorithm):
             return self._worth(self.by_item(rows, len(present), "the model's output").float(), target)
 
         def game(coalitions: Tensor) -> Tensor:
-            copies = max(1, self.batch_nodes // nodes) if at_once else 1
             return torch.cat([worth(present) for present in coalitions.split(copies)])
 
         graph, shapley = Adjacency(part.edge_index, nodes), ShapleyValues(game, nodes, self.samples)
@@ -141,7 +142,7 @@ def _steps(model: nn.Module, part: Part) -> int:
     with ExitStack() as hooks:
         for layer in message_passing_layers(model):
             hooks.enter_context(layer.register_propagate_forward_hook(lambda *_: steps.append(None)))
-        part.outputs(model, torch.ones(1, len(part.nodes), dtype=torch.bool))
+        part.output(model)
     return len(steps) or len(part.nodes)
 
 
@@ -153,14 +154,13 @@ def _enough_for(
     hops_away: Tensor,
     near: Tensor,
     batch: Tensor,
-) -> tuple[Part, int, bool]:
-    """A part on which the node has its true output, its place there, and whether copies can share a call."""
+) -> tuple[Part, int]:
+    """A part on which the node has its true output, and its place there."""
     # One hop more than features travel, because layers such as GCN's look at degrees.
     for marks in (hops_away <= hops_away[near].max() + 1) & (batch == batch[node]), batch == batch[node]:
         part, centre = crop(marks), int(marks[: int(node)].sum())
-        present = torch.tensor([[True], [False]]).expand(2, len(part.nodes))
-        if agree(part.outputs(model, present[:1])[[centre]], expected):
-            return part, centre, agree(part.outputs(model, present)[[centre]], expected)
+        if agree(part.output(model)[[centre]], expected):
+            return part, centre
     raise ValueError(
         "the node's prediction depends on other graphs of the batch: explain it in its own graph"
     )

@@ -152,3 +152,13 @@ def test_fidelity_follows_the_ranking():
     kept = at_sparsity(explanation, 0.5).node_mask[:, 0].bool()
     assert explanation.ranking[kept].min() >= explanation.ranking[~kept].max()
     assert kept.sum() == 7
+
+
+def test_copies_that_would_affect_each_other_are_played_one_by_one():
+    class Normalised(Triangles):
+        def forward(self, x, edge_index, batch=None):
+            return super().forward(x, edge_index, batch) / (1 + x.mean())
+
+    data, model = planted(0), Normalised()
+    explainer(model, SubgraphX(12, rollouts=1, samples=2), "graph", CLASSES)(data.x, data.edge_index)
+    assert sorted(model.graphs_per_call)[-2:] == [1, 2]  # the call of two is the trial

@@ -1,6 +1,7 @@
 """A molecule, as RDKit draws it."""
 
 import io
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.image import imread
@@ -46,7 +47,7 @@ class Molecule:
             elif weight > 0:
                 shades[bond.GetIdx()] = (1 - 0.3 * weight,) * 3
         drawer = rdMolDraw2D.MolDraw2DCairo(*PIXELS)
-        options = drawer.drawOptions()
+        options: Any = drawer.drawOptions()  # RDKit's stubs give every option the wrong type
         options.useBWAtomPalette()
         options.prepareMolsBeforeDrawing, options.atomHighlightsAreCircles = False, True
         options.bondLineWidth, options.highlightRadius, options.maxFontSize = 3, 0.45, 60

@@ -31,7 +31,8 @@ class Network:
                 styles = [line_style(weight) for weight in edges.values()]
                 by_name = {name: [style[name] for style in styles] for name in styles[0]}
                 axes.add_collection(LineCollection(list(self.positions[list(edges)]), zorder=1, **by_name))
-        axes.scatter(*self.positions.T, self.sizes, panel.colours, edgecolors="0.35", zorder=2, clip_on=False)
+        x, y = self.positions.T
+        axes.scatter(x, y, s=self.sizes, c=panel.colours, edgecolors="0.35", zorder=2, clip_on=False)
         for (across, up), label in zip(self.positions, self.labels, strict=False):
             axes.text(across, up, label, size=8, ha="center", va="center_baseline", parse_math=False)
         axes.margins(0.08)

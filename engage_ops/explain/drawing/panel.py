@@ -1,6 +1,7 @@
 """What is drawn in one panel, and its colours."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -36,7 +37,7 @@ def panel(colours: np.ndarray, edge_index: Tensor, weights: Tensor) -> Panel:
     return Panel(colours[:, :3], pairs)
 
 
-def line_style(weight: float) -> dict[str, object]:
+def line_style(weight: float) -> dict[str, Any]:
     if weight < 0:
         return {"linestyle": ":", "linewidth": 1.0, "color": "0.6"}
     return {"linestyle": "-", "linewidth": 1.2 + 2 * weight, "color": str(0.35 * (1 - weight))}

@@ -27,6 +27,15 @@ class Sentence:
             axes.add_patch(Arc((middle, 0), spans[pair], 2 * height, theta2=180, **line_style(weight)))
         for word, middle, colour in zip(self.words, self.middles, panel.colours, strict=True):
             box = {"boxstyle": "round", "facecolor": colour, "edgecolor": "0.6", "linewidth": 0.5}
-            font = {"family": "monospace", "size": POINTS, "parse_math": False}
-            axes.text(middle, -0.17, word, ha="center", va="center", bbox=box, **font)
+            axes.text(
+                middle,
+                -0.17,
+                word,
+                ha="center",
+                va="center",
+                bbox=box,
+                family="monospace",
+                size=POINTS,
+                parse_math=False,
+            )
         axes.set_ylim(-0.35, 1.05)
