@@ -1,10 +1,10 @@
-"""`engage reproduce`, `engage sweep` and `engage compare`."""
+"""`engage reproduce`, `engage sweep`, and the table of methods of `engage compare`."""
 
 import argparse
 
 from engage_ops.paper.cells import run_cells
 from engage_ops.paper.method_table import format_methods, method_cells
-from engage_ops.paper.published import DATASETS
+from engage_ops.paper.published import DATASETS, SETS_WITH_A_SPLIT
 from engage_ops.paper.sweep import draw_sweep, sweep_cells
 from engage_ops.paper.tables import format_tables, table_cells
 from engage_ops.train.config.parts import PARTS
@@ -20,9 +20,15 @@ def reproduce(arguments: argparse.Namespace) -> None:
         if names := getattr(arguments, f"{kind}s"):
             chosen = [match_name(kind, canonical_name(name), known) for name in names]
             cells = [cell for cell in cells if getattr(cell, kind) in chosen]
+    if arguments.split == "given":
+        cells = [cell for cell in cells if cell.dataset in SETS_WITH_A_SPLIT]
+        if not cells:
+            raise ValueError(f"--split given needs one of {', '.join(SETS_WITH_A_SPLIT)}")
     try:
         if not arguments.tables_only:
-            run_cells(cells, arguments.root, arguments.out, arguments.seeds, arguments.device)
+            run_cells(
+                cells, arguments.root, arguments.out, arguments.seeds, arguments.device, arguments.split
+            )
     finally:
         tables = format_tables(arguments.out)
         with atomic_file(arguments.out / "tables.md") as file:
@@ -41,9 +47,10 @@ def sweep(arguments: argparse.Namespace) -> None:
     print(f"Wrote {picture}")
 
 
-def compare(arguments: argparse.Namespace) -> None:
-    datasets = [match_name("dataset", canonical_name(name), DATASETS) for name in arguments.datasets]
-    methods = [match_name("method", name, METHODS) for name in arguments.methods]
+def compare_methods(arguments: argparse.Namespace) -> None:
+    names = arguments.datasets or ["Cora", "PROTEINS"]
+    datasets = [match_name("dataset", canonical_name(name), DATASETS) for name in names]
+    methods = [match_name("method", name, METHODS) for name in arguments.methods or METHODS]
     rows = [row for dataset in datasets for row in method_cells(dataset, methods).values()]
     cells = [cell for row in rows for cell in row.values()]
     run_cells(cells, arguments.root, arguments.out, arguments.seeds, arguments.device)

@@ -6,16 +6,21 @@ from pathlib import Path
 
 from engage_ops.explain import log_sparsity, pictures
 from engage_ops.explain.view_pictures import draw_run
-from engage_ops.train import Trainer, load_dataset, load_run
+from engage_ops.train import Trainer, load_dataset
 from engage_ops.train.config.resolve import resolve_settings
 from engage_ops.train.data.datasets import canonical_name
 from engage_ops.train.data.inputs import collate
 
+from .explained_run import run_and_items
+from .request import check_new_file
+
 
 def explain(arguments: argparse.Namespace) -> None:
     _check_picture_file(arguments.out, arguments.overwrite)
-    trainer = load_run(arguments.folder, arguments.root, device=arguments.device)
-    pictures.save(draw_run(trainer, arguments.items, arguments.names, arguments.seed), arguments.out)
+    trainer, items = run_and_items(arguments)
+    ids, smiles = trainer.data.get("ids"), trainer.data.get("smiles")
+    titles = [ids[item] for item in items] if ids else None
+    pictures.save(draw_run(trainer, items, arguments.names, arguments.seed, smiles, titles), arguments.out)
     print(f"Wrote {arguments.out}")
 
 
@@ -45,5 +50,4 @@ def sparsity(arguments: argparse.Namespace) -> None:
 def _check_picture_file(out: Path, overwrite: bool) -> None:
     if out.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise ValueError(f"--out must end in .png, .pdf or .svg, got {out}")
-    if out.exists() and not overwrite:
-        raise FileExistsError(f"{out} exists; add --overwrite, or choose another --out")
+    check_new_file(out, overwrite)

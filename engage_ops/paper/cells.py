@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,8 +14,11 @@ from engage_ops.train.config.resolve import resolve_settings
 from engage_ops.train.config.settings import Settings
 from engage_ops.train.data.datasets import load_dataset
 from engage_ops.train.data.inputs import collate
-from engage_ops.train.runs.seeds import finished_seeds, run_seeds
-from engage_ops.train.runs.storage import read_results
+from engage_ops.train.evaluation.targets import Targets
+from engage_ops.train.runs.record import Record, Run
+from engage_ops.train.runs.seeds import run_seeds
+from engage_ops.train.runs.sources import Source
+from engage_ops.train.runs.storage import read_results, sole_writer
 
 
 class Cell(NamedTuple):
@@ -43,29 +47,42 @@ class Cell(NamedTuple):
             parts.append("e{:+g}_f{:+g}".format(*self.lambdas))
         return folder / self.dataset / f"{'-'.join(parts)}.json"
 
+    def record(self, seeds: int = 1, split: str = "random") -> Record:
+        return Record(Source({"dataset": self.dataset}), self.settings(), seeds, {"split": split})
+
+    def runs(self, folder: Path) -> list[Run]:
+        file = self.file(folder)
+        return read_results(file)["runs"] if file.exists() else []
+
     def accuracies(self, folder: Path) -> list[float]:
         """The test accuracy of each seed that is stored."""
-        file = self.file(folder)
-        return [run["accuracy"] for run in read_results(file)["runs"]] if file.exists() else []
+        return [run["accuracy"] for run in self.runs(folder)]
 
 
-def run_cells(cells: Iterable[Cell], root: Path, folder: Path, seeds: int, device: str | None) -> None:
+def run_cells(
+    cells: Iterable[Cell], root: Path, folder: Path, seeds: int, device: str | None, split: str = "random"
+) -> None:
     """Runs the seeds that `folder` lacks. A data set that cannot be had is skipped, with a note."""
 
     @lru_cache(maxsize=1)
-    def load(name: str) -> Data:
-        return collate(load_dataset(name, root))
-
-    missing: set[str] = set()
-    for cell in cells:
-        file, settings = cell.file(folder), cell.settings()
-        if cell.dataset in missing or len(finished_seeds(file, cell.dataset, settings)) >= seeds:
-            continue
+    def load(name: str) -> tuple[Data, dict[str, str]] | None:
         try:
-            data = load(cell.dataset)
+            data = collate(load_dataset(name, root))
+            Targets.of(data).check(split)
         except FileNotFoundError as error:
             print(f"Skipped: {error}", file=sys.stderr)
-            missing.add(cell.dataset)
+            return None
+        return data, Record.digests_of(data)
+
+    for cell in cells:
+        file, record = cell.file(folder), cell.record(seeds, split)
+        finished = len(record.finished_seeds(file)) >= seeds
+        # Finished results need no download, but must be of the files that are there.
+        loaded = None if finished and not (root / cell.dataset).exists() else load(cell.dataset)
+        if loaded is None:
             continue
-        print(f"{cell.dataset} {file.stem}", file=sys.stderr)
-        run_seeds(data, cell.dataset, settings, seeds, device=device, results_file=file)
+        record = replace(record, digests=loaded[1])
+        if len(record.finished_seeds(file)) < seeds:
+            print(f"{cell.dataset} {file.stem}", file=sys.stderr)
+            with sole_writer(file):
+                run_seeds(record, loaded[0], device=device, results_file=file)

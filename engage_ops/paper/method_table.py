@@ -10,12 +10,13 @@ from pathlib import Path
 from torch_geometric.data import Data
 
 from engage_ops.paper.cells import Cell
-from engage_ops.paper.tables import cell_for, markdown, mean_and_spread
+from engage_ops.paper.tables import cell_for, released
 from engage_ops.train.config.parts import VIEWS
 from engage_ops.train.config.presets import method_settings
 from engage_ops.train.config.tuned import tuned_settings
 from engage_ops.train.data.datasets import NODE_LEVEL, load_dataset
 from engage_ops.train.data.inputs import collate
+from engage_ops.train.runs.figures import markdown, mean_and_spread
 from engage_ops.train.trainer import Trainer
 
 COLUMNS = ("own views", "guided", "untrained")
@@ -42,13 +43,16 @@ def method_cells(dataset: str, chosen: Iterable[str]) -> dict[str, dict[str, Cel
 def format_methods(
     datasets: Iterable[str], chosen: list[str], root: Path, folder: Path, device: str | None
 ) -> str:
-    rows = [["data set", "method", *COLUMNS, "ms per epoch, own / guided"], ["---", "---", *["--:"] * 4]]
+    rows = [
+        ["data set", "method", *COLUMNS, "ms per epoch, own / guided", "release"],
+        ["---", "---", *["--:"] * 4, "---"],
+    ]
     for dataset in datasets:
         data = collate(load_dataset(dataset, root))
         for method, cells in method_cells(dataset, chosen).items():
             figures = [mean_and_spread(cells[c].accuracies(folder)) if c in cells else "" for c in COLUMNS]
             times = [f"{1e3 * _epoch_seconds(cells[c], data, device):.0f}" for c in COLUMNS[:2] if c in cells]
-            rows.append([dataset, method, *figures, " / ".join(times)])
+            rows.append([dataset, method, *figures, " / ".join(times), released(cells.values(), folder)])
     return markdown(rows) + "\n"
 
 

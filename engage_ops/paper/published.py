@@ -1,8 +1,11 @@
 """Mean accuracies from Tables 1-3 of Shi, Zhou and Liu, "ENGAGE" (ECML PKDD 2023)."""
 
-GRAPH_SETS = ("NCI1", "PROTEINS", "DD", "PTC_MR", "COLLAB", "REDDIT-BINARY", "REDDIT-MULTI-5K", "IMDB-BINARY")
+from engage_ops.train.data.datasets import PAPER_GRAPH_SETS
+
+GRAPH_SETS = PAPER_GRAPH_SETS
 NODE_SETS = ("Cora", "CiteSeer", "WikiCS", "Computers", "Photo")
 DATASETS = NODE_SETS + GRAPH_SETS
+SETS_WITH_A_SPLIT = ("Cora", "CiteSeer", "WikiCS")
 
 _ROWS = {
     ("gin", "simclr", "random"): (79.02, 74.61, 77.40, 58.55, 69.32, 85.67, 55.52, 69.08),

@@ -9,7 +9,7 @@ import numpy as np
 
 from engage_ops.paper.cells import Cell
 from engage_ops.paper.published import NODE_SETS
-from engage_ops.paper.tables import CONTROLS, cell_for
+from engage_ops.paper.tables import CONTROLS, cell_for, released
 from engage_ops.train.runs.storage import atomic_file
 
 if TYPE_CHECKING:
@@ -55,7 +55,9 @@ def _draw_panel(axes: "Axes", folder: Path, dataset: str, objective: str, lambda
     axes.set_yticks(*ticks)
     axes.set(xlabel=r"$\lambda_f$", ylabel=r"$\lambda_e$")
     beside = (f"{name} {np.mean(runs[:seeds]):.1f}" for name, runs in zip(CONTROLS, controls, strict=True))
-    axes.set_title(f"{dataset}, {seeds} seed(s), test accuracy in %\n{', '.join(beside)}", fontsize=10)
+    release = released(sweep_cells([dataset], objective, lambdas), folder)
+    title = f"{dataset}, {seeds} seed(s), release {release}: test accuracy in %"
+    axes.set_title(f"{title}\n{', '.join(beside)}", fontsize=9)
 
 
 def _encoder(dataset: str) -> str:

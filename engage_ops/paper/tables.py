@@ -1,15 +1,15 @@
 """Tables 1-3 as Markdown, with the paper's figures and the controls."""
 
-import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from engage_ops.paper.cells import Cell
 from engage_ops.paper.published import ACCURACY, DATASETS, GRAPH_SETS, NODE_SETS
+from engage_ops.train.runs.figures import clearly_above, markdown, mean_and_spread
+from engage_ops.train.runs.record import releases
 
 OBJECTIVES = {"simclr": "SimCLR", "simsiam": "SimSiam"}
 CONTROLS = ("random", "shuffled", "untrained")
-NOT_RUN = "not run"
 
 LEGEND = """\
 Test accuracy in percent: mean ± standard deviation over seeds, and the paper's mean in brackets.
@@ -45,23 +45,27 @@ def format_tables(folder: Path) -> str:
 
 
 def _table(folder: Path, datasets: Sequence[str], encoders: Sequence[str], guides: Sequence[str]) -> str:
-    rows = [["data set", "method", "seeds", *guides], ["---", "---", *["--:"] * (1 + len(guides))]]
+    rows = [
+        ["data set", "method", "seeds", *guides, "release"],
+        ["---", "---", *["--:"] * (1 + len(guides)), "---"],
+    ]
     for dataset in datasets:
         for encoder in encoders:
             for objective, label in OBJECTIVES.items():
-                runs = {g: cell_for(dataset, encoder, objective, g).accuracies(folder) for g in guides}
+                cells = {guide: cell_for(dataset, encoder, objective, guide) for guide in guides}
+                runs = {guide: cell.accuracies(folder) for guide, cell in cells.items()}
                 counts = sorted({len(accuracies) for accuracies in runs.values()} - {0}) or [0]
                 figures = [_figure(runs, g, ACCURACY.get((dataset, encoder, objective, g))) for g in guides]
-                rows.append([dataset, f"{encoder.upper()} {label}", "/".join(map(str, counts)), *figures])
+                method, seeds = f"{encoder.upper()} {label}", "/".join(map(str, counts))
+                if any(run.get("split") == "given" for cell in cells.values() for run in cell.runs(folder)):
+                    method += ", given split"  # which the paper's figure is not of
+                rows.append([dataset, method, seeds, *figures, released(cells.values(), folder)])
     return markdown(rows)
 
 
-def markdown(rows: Sequence[Sequence[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
-
-
-def mean_and_spread(values: Sequence[float]) -> str:
-    return f"{statistics.fmean(values):.1f} ± {statistics.pstdev(values):.1f}" if values else NOT_RUN
+def released(cells: Iterable[Cell], folder: Path) -> str:
+    """The releases that computed these cells."""
+    return ", ".join(releases([run for cell in cells for run in cell.runs(folder)]))
 
 
 def _figure(runs: dict[str, list[float]], guide: str, paper: float | None) -> str:
@@ -70,9 +74,3 @@ def _figure(runs: dict[str, list[float]], guide: str, paper: float | None) -> st
     if guide not in CONTROLS and all(clearly_above(own, runs[control]) for control in CONTROLS):
         text = f"**{text}**"
     return text if paper is None else f"{text} ({paper:.1f})"
-
-
-def clearly_above(first: Sequence[float], second: Sequence[float]) -> bool:
-    """Runs with the same seed share their first weights and their splits, so they are compared in pairs."""
-    gains = [a - b for a, b in zip(first, second, strict=False)]
-    return len(gains) > 2 and statistics.fmean(gains) > 2 * statistics.stdev(gains) / len(gains) ** 0.5

@@ -24,7 +24,8 @@ if TYPE_CHECKING:
     from .evaluation.protocols import evaluate as evaluate
     from .guides.built_in import shuffled as shuffled
     from .objectives import Objective as Objective
-    from .runs.seeds import load_run as load_run
+    from .runs.folder import load_run as load_run
+    from .runs.storage import read_settings as read_settings
     from .trainer import Trainer as Trainer
 
 # Each name is imported at its first use: PyG and scikit-learn take seconds, and not every use needs them.
@@ -44,9 +45,10 @@ _MODULES = {
     "gather": "distributed",
     "load_dataset": "data.datasets",
     "load_model": "embedder",
-    "load_run": "runs.seeds",
+    "load_run": "runs.folder",
     "pool": "encoders.readout",
     "read_molecules": "data.molecules",
+    "read_settings": "runs.storage",
     "read_tables": "data.tables",
     "shuffled": "guides.built_in",
     "tuned_settings": "config.tuned",

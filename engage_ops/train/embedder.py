@@ -16,13 +16,15 @@ from .config.parts import CUSTOM, ENCODERS
 from .config.resolve import resolve_device
 from .config.settings import Settings
 from .config.spelling import match_name
+from .data.features import Features
 from .data.graph import Graph
-from .data.inputs import GraphData, collate, has_features, to_graph
+from .data.inputs import GraphData, collate, edges_of, has_features, node_features, to_graph
+from .data.preparation import Inputs, edge_width
 from .encoders.base import Encoder
 from .encoders.custom import Custom
 from .inference import CleanPass, batch_norms
 from .precision import autocast, float32_by_default, tensor_cores, true_float32
-from .runs.checkpoint import CHECKPOINT_FILE, Checkpoint, Inputs
+from .runs.checkpoint import CHECKPOINT_FILE, Checkpoint, load_weights
 
 
 class Diverged(FloatingPointError):
@@ -46,13 +48,18 @@ class Embedder:
     ) -> None:
         self.settings, self.inputs, self.device = settings, inputs, device
         if encoder is None:
+            kind = ENCODERS[settings.encoder]
+            widths = [inputs.num_edge_features] if "edge_attr" in kind.arguments else []
+            if widths == [0]:
+                raise ValueError(f"{settings.encoder} needs edge_attr, with a row for each edge")
             with float32_by_default():
-                encoder = ENCODERS[settings.encoder](inputs.num_features, settings)
+                encoder = kind(inputs.num_features, settings, *widths)
         self.network = (encoder if isinstance(encoder, Encoder) else Custom(encoder)).to(device)
         self.network.num_features, self.network.readout = inputs.num_features, settings.readout
         if isinstance(self.network, Custom):
             self.network.x_like = inputs.x_like
         self.calibrated = False  # whether the BatchNorm statistics are those of the clean training data
+        self.frozen = False  # whether they stay as they are, whatever data comes
 
     @property
     def encoder(self) -> nn.Module:
@@ -64,13 +71,25 @@ class Embedder:
         """What is embedded: "node" or "graph"."""
         return self.inputs.level
 
+    @property
+    def features(self) -> Features:
+        """What was fitted to the features of the training data."""
+        return Features(self.inputs.features)
+
+    def transform(self, data: Data) -> Data:
+        """A shallow copy of a graph or a batch, with the `x` and `edge_attr` that `encoder` takes."""
+        data = copy.copy(self.inputs.transform(data))
+        if self.inputs.x_like is None:
+            data.x = node_features(data, edges_of(data)[0], self.settings.max_degree)
+        return data
+
     def embed(self, data: GraphData) -> Tensor:
         """Float32 embeddings on the CPU, in the order of `data`. The encoder stays as it is."""
         return self.embed_graph(self.prepare(data))
 
     def prepare(self, data: GraphData) -> Graph:
         """`data` as the encoder saw its training data."""
-        data = collate(data)
+        data = self.inputs.transform(collate(data))
         graph, inputs = to_graph(data, self.settings.max_degree), self.inputs
         if inputs.has_features and not has_features(data):
             raise ValueError("the encoder was trained on features, and the data has no x")
@@ -88,6 +107,9 @@ class Embedder:
         for name in {"edge_attr", "edge_type", "node_type"} & set(self.network.arguments):
             if getattr(graph, name) is None and (name in data or name in self.inputs.attributes):
                 raise ValueError(f"the encoder reads {name}, which needs a row for each {name[:4]}")
+        width, wanted = edge_width(graph), self.inputs.num_edge_features
+        if "edge_attr" in self.network.arguments and wanted not in (0, width):
+            raise ValueError(f"the encoder takes {wanted} features of each edge, got {width}")
         weights = graph.edge_weight
         if self.settings.encoder == "gcn" and weights is not None and not (weights >= 0).all():
             raise ValueError("GCN divides by the root of weighted degrees, so edge_weight must be 0 or more")
@@ -119,11 +141,11 @@ class Embedder:
             tensor_cores(clean.device),
             autocast(self.settings, self.device),
         ):
-            return finite(clean.node_embeddings(), "an embedding", self.settings)
+            return finite(clean.node_embeddings(estimate=not self.frozen), "an embedding", self.settings)
 
     def calibrate(self, graph: Graph) -> None:
         """Estimates the BatchNorm statistics on the training data, unless they are still those."""
-        if not self.calibrated:
+        if not (self.calibrated or self.frozen):
             with self._clean_pass(graph) as clean, true_float32(clean.device):
                 clean.calibrate()
         self.calibrated = True
@@ -163,12 +185,12 @@ def load_model(
         inputs = replace(inputs, level=match_name("level", level, ("node", "graph")))
     with torch.random.fork_rng([]):  # making layers draws their first weights
         model = Embedder(stored.settings, inputs, resolve_device(device), encoder)
-    stored.load_weights(model.encoder, stored.encoder)
+    load_weights(model.encoder, stored.encoder, file)
     if batch_norms(model.network) and not stored.calibrated:
         raise ValueError(
             f"{file} was saved in the middle of training, with the BatchNorm statistics of masked views. "
             "Resume the run, or save it again with Trainer.load(path, data).save(path)."
         )
     model.network.eval()
-    model.calibrated = True
+    model.frozen = True
     return model

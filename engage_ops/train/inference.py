@@ -26,10 +26,11 @@ class CleanPass:
         """A row per node or graph, under the BatchNorm statistics that the encoder has now."""
         return self._collect(self.encoder.embed)
 
-    def node_embeddings(self) -> Tensor:
-        """The last layer, under BatchNorm statistics estimated on this data."""
-        if self.batch_size:
-            self.calibrate()
+    def node_embeddings(self, estimate: bool = True) -> Tensor:
+        """The last layer, by default under BatchNorm statistics estimated on this data."""
+        if self.batch_size or not estimate:
+            if estimate:
+                self.calibrate()
             return self._collect(lambda view: self.encoder.layers(view)[-1])
         with _mode(self.encoder, training_norms=True):  # one batch is its own estimate: one pass is enough
             return self.encoder.layers(self.graph.to(self.device).view())[-1]

@@ -15,10 +15,14 @@ from torch_geometric.data import Data
 from tqdm.auto import tqdm
 
 from .config.parts import CUSTOM, GUIDES, OBJECTIVES, PARTS, VIEWS
-from .config.resolve import resolve_device, resolve_settings
+from .config.resolve import checked_choices, resolve_device, resolve_settings
 from .config.settings import Settings
+from .config.tuned import VERSION_1_DEFAULTS
 from .data.batches import Subgraphs, WholeGraph, make_batches
+from .data.features import Features
 from .data.inputs import GraphData, collate, has_features, to_graph
+from .data.preparation import Inputs, edge_width, fit_features
+from .diagnosis import warn_if_at_chance
 from .distributed import join_torchrun, rank, world_size
 from .embedder import Embedder, finite
 from .evaluation.accuracy import Accuracy
@@ -27,8 +31,8 @@ from .guides.built_in import Guide
 from .guides.scorer import Scorer
 from .objectives import Objective
 from .precision import float32_by_default, tensor_cores
-from .runs.checkpoint import Checkpoint, Clock, Inputs
-from .runs.identity import data_digest, part_digests, version_1_checksum
+from .runs.checkpoint import Checkpoint, Clock, load_weights
+from .runs.identity import data_digest, digest, part_digests
 from .runs.storage import sole_writer
 from .seeding import derive_seed, seeded
 from .step import GraphedStep, Model, Step
@@ -50,6 +54,8 @@ class Trainer:
         seed: decides the first weights and every draw. Torch's global generator is left as it was.
         device: by default a GPU if there is one.
         loader: a PyG loader of subgraphs of `data`, to train on instead of the whole graph.
+        features: "fitted" (the default for built-in encoders), "given", or `Features` fitted before.
+        pretrained: a model from `load_model`, whose weights, features and settings training starts from.
         settings: complete settings, such as another trainer's, in place of the defaults.
         **chosen: any field of `Settings`.
     """
@@ -65,6 +71,8 @@ class Trainer:
         seed: int = 0,
         device: str | torch.device | None = None,
         loader: Iterable[Data] | None = None,
+        features: str | Features | None = None,
+        pretrained: Embedder | None = None,
         settings: Settings | None = None,
         **chosen: Any,
     ) -> None:
@@ -72,7 +80,11 @@ class Trainer:
             raise ValueError(f"seed must be a whole number from 0, got {seed!r}")
         self.data = collate(data)
         parts = {"encoder": encoder, "objective": objective, "guide": guide}
-        self.settings = resolve_settings(self.data, chosen | parts | {"method": method}, stored=settings)
+        chosen |= parts | {"method": method, "features": None if isinstance(features, Features) else features}
+        if pretrained is not None:
+            settings = settings or pretrained.settings
+        self._chosen = checked_choices(chosen).keys()
+        self.settings = resolve_settings(self.data, chosen, stored=settings, own_loader=loader is not None)
         self._own: dict[str, Any] = {
             kind: part
             for kind, part in (parts | {"loader": loader}).items()
@@ -86,12 +98,24 @@ class Trainer:
         self.history: list[dict[str, float]] = []  # an entry for each finished epoch
         self._losses: list[Tensor] = []  # of the steps taken in the epoch under way
         self._stopped = False
-        self._build()
+        if pretrained is None:
+            fitted = features if isinstance(features, Features) else fit_features(self.data, self.settings)
+            self._build(Inputs(fitted.state(), self.data.get("column_names")))
+        else:
+            self._build(pretrained.inputs, pretrained.encoder.state_dict())
+        self._part_digests = part_digests(self._own)  # now, before training changes what they refer to
+        if pretrained is not None:
+            self._part_digests["pretrained model"] = digest(pretrained.encoder.state_dict().values())
 
     @property
     def encoder(self) -> nn.Module:
         """The network, to be called as `encoder(x, edge_index)`."""
         return self.embedder.encoder
+
+    @property
+    def features(self) -> Features:
+        """What was fitted to the features: `encoder` takes `features(data).x`."""
+        return self.embedder.features
 
     @property
     def level(self) -> str:
@@ -125,6 +149,9 @@ class Trainer:
             self.embedder.calibrate(self.graph)
             if path:
                 self.save(path)
+        if rank() == 0 and "loader" not in self._own:  # the size of a loader's steps is not known
+            losses = [epoch["loss"] for epoch in self.history]
+            warn_if_at_chance(losses, self._model.objective, self.graph, self.settings)
         return self
 
     def train_epoch(self, progress: bool = False, after_step: Callable[[], None] | None = None) -> float:
@@ -221,7 +248,8 @@ class Trainer:
         """A saved trainer, given its training data. Parts of your own must be among `arguments` again."""
         stored = Checkpoint.read(Path(path))
         settings = replace(stored.settings, cuda_graph=False)
-        trainer = cls(data, **{"settings": settings, "seed": stored.seed} | arguments)
+        same = {"settings": settings, "seed": stored.seed, "features": Features(stored.inputs.features)}
+        trainer = cls(data, **same | arguments)
         if stored.parts is not None:
             trainer._part_digests = stored.parts  # the caller vouches for them
         trainer._restore(stored)
@@ -247,20 +275,24 @@ class Trainer:
                 if path and clock.due_after_epoch():
                     self.save(path)
 
-    def _build(self) -> None:
-        settings, own, data = self.settings, self._own, self.data
+    def _build(self, fitted: Inputs, weights: Mapping[str, Tensor] | None = None) -> None:
+        settings, own, data = self.settings, self._own, fitted.transform(self.data)
         graph = to_graph(data, settings.max_degree)
-        self._batches = make_batches(graph, settings, self.device, own.get("loader"))
+        self._batches = make_batches(graph, settings, self.device, own.get("loader"), fitted.transform)
         self.graph = self._batches.graph  # the data as the encoder sees it
-        inputs = Inputs(
-            self.level,
-            graph.x.size(1),
-            has_features(data),
-            tuple(graph.attributes()),
+        inputs = replace(
+            fitted,
+            level=self.level,
+            num_features=graph.x.size(1),
+            num_edge_features=edge_width(graph),
+            has_features=has_features(data),
+            attributes=tuple(graph.attributes()),
             sampled=isinstance(self._batches, Subgraphs),
         )
         with seeded(self.device, self.seed, "weights"):
             self.embedder = Embedder(settings, inputs, self.device, own.get("encoder"))
+            if weights is not None:
+                load_weights(self.encoder, weights, "the pretrained model")
             trial = next(self._batches.epoch(torch.Generator().manual_seed(0)))
             network, width = self.embedder.network, self.embedder.try_out(data, graph, trial.graph)
             with float32_by_default():
@@ -270,7 +302,6 @@ class Trainer:
             own["guide"] if "guide" in own else GUIDES[settings.guide], self.embedder, self.graph
         )
         self._step = self._build_step()
-        self._part_digests = part_digests(own)  # now, before training changes what they refer to
 
     def _build_step(self) -> Step:
         if not self.settings.cuda_graph:
@@ -292,24 +323,18 @@ class Trainer:
         return data_digest(self.data)
 
     def _restore(self, stored: Checkpoint) -> None:
-        changes = stored.settings.differences(self.settings, more_epochs=True)
-        if stored.seed != self.seed:
-            changes.append(f"seed was {stored.seed}, now {self.seed}")
-        old_kind = isinstance(stored.data, int)
-        if stored.data != (
-            version_1_checksum(self.data, stored.settings.max_degree) if old_kind else self._data_digest
-        ):
-            changes.append("the data differs")
-        if stored.parts is not None and not changes:
-            changes += [
-                f"the {kind} differs (if it only looks different, continue with Trainer.load)"
-                for kind in sorted(stored.parts.keys() | self._part_digests.keys())
-                if stored.parts.get(kind) != self._part_digests.get(kind)
-            ]
-        if changes:
-            raise ValueError(f"{stored.path} belongs to another run: {'; '.join(changes)}")
-        stored.load_weights(self.encoder, stored.encoder)
-        stored.load_weights(self._model.objective, stored.objective)
+        settings = self.settings
+        if stored.version == 1:
+            old = {name: value for name, value in VERSION_1_DEFAULTS.items() if name not in self._chosen}
+            settings = replace(settings, **{n: v for n, v in old.items() if getattr(stored.settings, n) == v})
+        stored.require_same(settings, self.seed, self.data, self._part_digests)
+        # The stored features are those that the weights have learnt from, however they would be fitted now.
+        was, now = (digest([i.features, i.column_names]) for i in (stored.inputs, self.embedder.inputs))
+        if settings != self.settings or was != now:
+            self.settings = settings
+            self._build(stored.inputs)
+        load_weights(self.encoder, stored.encoder, stored.path)
+        load_weights(self._model.objective, stored.objective, stored.path)
         self._model.eval()
         self._step.load_state(stored.optimizer)
         self.history, self.embedder.calibrated = stored.history, False

@@ -9,34 +9,17 @@ import pytest
 from helpers import run_python
 from train_samples import communities
 
+from engage_ops import __version__
 from engage_ops.cli import main
 from engage_ops.paper.sweep import sweep_cells
-from engage_ops.paper.tables import clearly_above, table_cells
+from engage_ops.paper.tables import table_cells
 from engage_ops.train import Settings, load_dataset, load_run
 from engage_ops.train.config import parts as choices
 from engage_ops.train.config import tuned
 from engage_ops.train.evaluation import protocols as evaluation
-from engage_ops.train.runs import seeds as runs
+from engage_ops.train.runs.figures import clearly_above
 
-
-@pytest.fixture(autouse=True)
-def quick_evaluation(monkeypatch):
-    monkeypatch.setitem(evaluation.PENALTIES, "graph", (1,))
-    monkeypatch.setattr(evaluation, "GRAPH_FOLDS", 2)
-
-
-@pytest.fixture
-def out(tmp_path):
-    return tmp_path / "out"
-
-
-@pytest.fixture
-def train(tiny_root, out):
-    def run(*flags, dataset="tiny"):
-        where = ["--dataset", dataset, "--root", str(tiny_root), "--out", str(out), "--device", "cpu"]
-        return main(["train", *where, "--epochs", "2", "--widths", "8", "8", *flags])
-
-    return run
+pytestmark = pytest.mark.usefixtures("quick_evaluation")
 
 
 def results(out):
@@ -73,7 +56,9 @@ def test_a_run_is_never_overwritten_silently(train, out, capsys):
     before = {path: path.read_bytes() for path in out.iterdir()}
     for flags, message in [
         ([], "add --resume or --overwrite"),
-        (["--resume", "--epochs", "3"], "epochs was 2, now 3"),
+        (["--resume", "--epochs", "1"], "epochs was 2, now 1"),
+        (["--resume", "--few", "3"], "few was None, now 3"),
+        (["--overwrite", "--lr", "1e30"], "diverged"),
         (["--overwrite", "--guide", "smam"], "Did you mean 'sam'"),
         (["--overwrite", "--fanout", "3"], "one large graph"),
     ]:
@@ -86,18 +71,20 @@ def test_a_run_is_never_overwritten_silently(train, out, capsys):
 
 
 def test_resume_finishes_the_remaining_seeds(train, out, monkeypatch):
-    def interrupt_seed_1(embeddings, labels, level, seed):
+    def interrupt_seed_1(embeddings, labels, level, seed, **options):
         if seed == 1:
             raise KeyboardInterrupt
-        return evaluation.evaluate(embeddings, labels, level, seed)
+        return evaluate(embeddings, labels, level, seed, **options)
+
+    evaluate = evaluation.evaluate
 
     with monkeypatch.context() as patch:
-        patch.setattr(runs, "evaluate", interrupt_seed_1)
+        patch.setattr(evaluation, "evaluate", interrupt_seed_1)
         assert train("--seeds", "3") == 130
     (first,) = results(out)["runs"]
-    assert train("--seeds", "3", "--resume", dataset="TINY") == 0
+    assert train("--resume", dataset="TINY") == 0
     resumed = results(out)["runs"]
-    assert resumed[0] == first and len(list(out.iterdir())) == 3
+    assert resumed[0] == first and len(resumed) == 3 and len(list(out.iterdir())) == 3
     train("--seeds", "3", "--overwrite")
     assert [run["final_loss"] for run in results(out)["runs"]] == [run["final_loss"] for run in resumed]
 
@@ -179,6 +166,29 @@ def test_reproduce_continues_and_marks_what_did_not_run(paper_command, out, caps
         in tables
     )
     assert "| Cora | GCN SimCLR | 0 | not run (84.1) | not run (82.0) | not run | not run |" in tables
+
+
+def test_tables_say_which_release_computed_them(paper_command, out, tiny_root, capsys):
+    command = ("reproduce", "--datasets", "PTC_MR", "--objectives", "simclr", "--guides", "random", "--seeds")
+    assert paper_command(*command, "1") == 0
+    assert f"| {__version__} |" in capsys.readouterr().out
+    file = out / "PTC_MR/gin-simclr-random.json"
+    stored = json.loads(file.read_text())
+    del stored["runs"][0]["release"]
+    file.write_text(json.dumps(stored))
+    assert paper_command(*command, "2") == 0
+    assert f"| ≤ 0.2.0, {__version__} |" in capsys.readouterr().out
+    (tiny_root / "PTC_MR/raw/PTC_MR_graph_labels.txt").write_text("0\n1\n" * 12)
+    assert paper_command(*command, "2") == 1
+    assert "the labels or the split differ" in capsys.readouterr().err
+
+
+def test_compare_without_data_tabulates_methods(paper_command, out):
+    assert paper_command("compare", "--datasets", "PTC_MR", "--methods", "dgi", "bgrl", "--seeds", "1") == 0
+    rows = [line.split(" | ") for line in (out / "methods.md").read_text().splitlines()[2:4]]
+    assert [row[1] for row in rows] == ["InfoGraph", "BGRL"]
+    assert ["±" in figure for row in rows for figure in row[2:5]] == [True, False, True, True, True, True]
+    assert rows[0][4] == rows[1][4]
 
 
 def test_sweep_runs_each_pair_and_draws_them(paper_command, out):

@@ -7,10 +7,12 @@ import subprocess
 import sys
 
 import distributed_worker
+import pytest
 import torch
 from torch.testing import assert_close
 
 
+@pytest.mark.slow
 def test_two_processes_train_like_one(tmp_path, tiny_root):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

@@ -53,3 +53,11 @@ def test_checkpoints_of_the_trainer(name, tmp_path):
     assert_stored(load_model(path, encoder=parts().get("encoder"), device="cpu").embed(data), run)
     assert_stored(Trainer.load(path, data, device="cpu", **parts()).fit(path, progress=False).embed(), run)
     assert len(Trainer.load(path, data, device="cpu", epochs=5, **parts()).fit(progress=False).history) == 5
+
+
+@pytest.mark.parametrize("name", ["integer-graphs", "integer-nodes", "large-column"])
+def test_the_program_that_wrote_a_checkpoint_resumes_it_though_defaults_changed(name, tmp_path):
+    run = RELEASE_2 / name
+    trainer = Trainer(stored_data(run), widths=(4,), head_width=4, epochs=3, device="cpu")
+    assert trainer.features.describe()
+    assert_stored(trainer.fit(shutil.copy(run / "checkpoint.pt", tmp_path), progress=False).embed(), run)

@@ -151,7 +151,7 @@ def test_large_columns_do_not_spoil_cora(data_root):
     spoilt = cora.clone()
     spoilt.x = torch.cat([cora.x, torch.rand(2708, 3) * torch.tensor([1e2, 1e4, 1e9])], 1)
     clean, mended = (
-        Trainer(stored(data)(data), widths=(128,), lr=3e-3, epochs=30).fit(progress=False).evaluate().test
+        Trainer(data, widths=(128,), lr=3e-3, epochs=30).fit(progress=False).evaluate("random").test
         for data in (cora, spoilt)
     )
     assert mended > max(75, clean - 2)

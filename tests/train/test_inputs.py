@@ -4,10 +4,11 @@ import pytest
 import torch
 from torch import nn
 from torch.testing import assert_close
-from torch_geometric.data import Batch
+from torch_geometric.data import Batch, Data
+from torch_geometric.loader import RandomNodeLoader
 from torch_geometric.nn import GCNConv, GraphSAGE, RGCNConv
 from torch_geometric.transforms import AddSelfLoops
-from train_samples import SMALL, communities, molecules
+from train_samples import SMALL, communities, molecules, triangle
 
 from engage_ops.train import Trainer, load_model, shuffled
 from engage_ops.train.config.presets import METHODS
@@ -197,3 +198,19 @@ def test_the_default_type_changes_nothing(data, options, request):
 def test_an_own_encoder_in_float64():
     trainer = fit(communities(), encoder=GraphSAGE(12, 4, 2).double())
     assert trainer.embed().dtype == torch.float32
+
+
+def test_a_loaders_batches_get_the_fitted_features():
+    data = communities()
+    data.x[:, 0] *= 1e4
+    trainer = Trainer(data, loader=RandomNodeLoader(data, num_parts=2), **SMALL)
+    assert all(batch.graph.x.abs().max() < 10 for batch in trainer._batches.epoch(torch.Generator()))
+
+
+@pytest.mark.parametrize("objective", ["simclr", "jse"])
+def test_a_loss_that_stays_at_chance_is_noted(objective, recwarn):
+    alike = [Data(torch.ones(3, 1), triangle().edge_index)] * 12
+    with pytest.warns(UserWarning, match="the loss stayed at chance"):
+        fit(alike, objective=objective, batch_size=5, view1="clean", view2="clean")
+    fit(molecules(), objective=objective, epochs=30, lr=0.01, lambda_e=-1, lambda_f=-1)
+    assert not any("chance" in str(warning.message) for warning in recwarn)

@@ -121,6 +121,7 @@ def test_no_objective_ignores_a_view(name, level):
 @pytest.mark.parametrize("guide", [None, "sam"])
 @pytest.mark.parametrize("level", ["node", "graph"])
 @pytest.mark.parametrize("method", METHODS)
+@pytest.mark.slow
 def test_a_short_run_learns_and_does_not_collapse(method, level, guide):
     data = communities() if level == "node" else molecules(40)
     settings = SMALL | {"epochs": 60, "widths": (16, 16), "lr": 5e-3, "warmup": 0}

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from engage_ops.paper.tables import format_tables, table_cells
-from engage_ops.train.runs.seeds import finished_seeds
 
 ROOT = Path(__file__).parents[2]
 DOCS, RESULTS = ROOT / "docs", ROOT / "results" / "accuracy"
@@ -14,5 +13,5 @@ def test_the_manual_shows_the_stored_results():
 
 
 def test_the_stored_results_used_the_shipped_settings():
-    runs = [finished_seeds(cell.file(RESULTS), cell.dataset, cell.settings()) for cell in table_cells()]
+    runs = [cell.record().finished_seeds(cell.file(RESULTS)) for cell in table_cells()]
     assert any(runs)

@@ -8,7 +8,6 @@ from torch_geometric.data import Batch, Data
 from torch_geometric.utils import from_networkx, is_undirected, to_dense_adj
 from train_samples import SMALL, communities, molecules, triangle
 
-from engage_ops.cli import main
 from engage_ops.train import Settings, Trainer, load_dataset
 from engage_ops.train.config.parts import GUIDES
 from engage_ops.train.config.settings import VIEWS
@@ -128,20 +127,10 @@ def test_every_kind_trains(kind, data):
     assert Trainer(data, view2=kind, **SMALL).fit(progress=False).embed().isfinite().all()
 
 
-def test_the_table_of_methods(data_root, tmp_path, capsys):
-    where = ["--root", str(data_root), "--out", str(tmp_path), "--datasets", "PTC_MR", "--seeds", "1"]
-    assert main(["compare", *where, "--methods", "dgi", "bgrl"]) == 0
-    rows = [line.split(" | ") for line in capsys.readouterr().out.splitlines()[2:4]]
-    assert [row[1] for row in rows] == ["InfoGraph", "BGRL"]
-    assert ["±" in figure for row in rows for figure in row[2:5]] == [True, False, True, True, True, True]
-    assert rows[0][4] == rows[1][4]
-
-
 @pytest.mark.parametrize("name", ["Cora", "Photo"])
 def test_gca_drops_the_share_of_edges_that_was_asked_for(name, data_root):
     graph = to_graph(load_dataset(name, data_root)[0])
     scores = GUIDES["degree"](graph, None, None)
     kept = draw(graph, "adaptive", scores, edge_drop=0.4).edge_mask
-    print(1 - kept.float().mean())
     assert 1 - kept.float().mean() == pytest.approx(0.4, abs=0.02)
     assert is_undirected(graph.edge_index[:, kept])

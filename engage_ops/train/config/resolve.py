@@ -17,7 +17,11 @@ OWN_KINDS: dict[str, Any] = {"encoder": torch.nn.Module, "objective": type, "gui
 
 
 def resolve_settings(
-    data: Data | None, chosen: Mapping[str, Any], dataset: str | None = None, stored: Settings | None = None
+    data: Data | None,
+    chosen: Mapping[str, Any],
+    dataset: str | None = None,
+    stored: Settings | None = None,
+    own_loader: bool = False,
 ) -> Settings:
     """The user's choices, then their method's, then the defaults for a tuned `dataset` or else for `data`.
 
@@ -26,7 +30,7 @@ def resolve_settings(
     chosen = checked_choices(chosen)
     if stored is not None:
         return replace(stored, **chosen)
-    settings = Settings.from_dict(default_settings(data, chosen, dataset) | chosen)
+    settings = Settings.from_dict(default_settings(data, chosen, dataset, own_loader) | chosen)
     if not (VIEWS[settings.view1].guided or VIEWS[settings.view2].guided):
         if chosen.get("guide", "random") != "random":
             raise ValueError(

@@ -44,6 +44,9 @@ class Settings:
         "sum", "how a graph's nodes are pooled", choices=("sum", "mean", "mean-size", "asinh")
     )
     head_width: int = _setting(128, "width of the objective's heads", POSITIVE)
+    features: str = _setting(
+        "given", "fitted: scaled, filled in and one-hot, or positions if none", choices=("given", "fitted")
+    )
     max_degree: int = _setting(
         0, "without features, nodes get their one-hot degree up to this; 0 gives a constant", NOT_NEGATIVE
     )

@@ -8,6 +8,7 @@ from typing import Any
 from torch_geometric.data import Batch, Data
 
 from ..data.datasets import NODE_LEVEL, canonical_name
+from .parts import CUSTOM
 from .presets import OBJECTIVE_DEFAULTS, Values
 from .spelling import match_name
 
@@ -17,6 +18,10 @@ NODE_DEFAULTS: Values = dict(
 GRAPH_DEFAULTS: Values = dict(encoder="gin", widths=(32, 32, 32), batch_size=128, epochs=20, max_degree=64)
 LARGE_GRAPH = 100_000  # nodes; above this, searching all of them for neighbours costs more than training
 LARGE_GRAPH_DEFAULTS: Values = dict(widths=(256,), fanout=(10, 5), epochs=3)
+# The defaults that have changed since format version 1. A program that left them to us can resume its run.
+VERSION_1_DEFAULTS: Values = dict(
+    features="given", guide="sam", encoder="gin", widths=(32, 32, 32), readout="sum"
+)
 
 _AMAZON: Values = dict(widths=(1024,), hops=1, activation="prelu", temperature=0.2, refresh=25) | dict(
     warmup=0, lambda_f=-2, feature_drop=0.1
@@ -62,7 +67,9 @@ def tuned_settings(dataset: str, encoder: str | None = None, objective: str = "s
     return values
 
 
-def default_settings(data: Data | None, chosen: Mapping[str, Any], dataset: str | None = None) -> Values:
+def default_settings(
+    data: Data | None, chosen: Mapping[str, Any], dataset: str | None = None, own_loader: bool = False
+) -> Values:
     """What suits `data`, or the `dataset` of that name if it is tuned, given the chosen parts."""
     if dataset in TUNED:
         return tuned_settings(dataset, chosen.get("encoder"), chosen.get("objective", "simclr"))
@@ -74,6 +81,9 @@ def default_settings(data: Data | None, chosen: Mapping[str, Any], dataset: str 
         values |= LARGE_GRAPH_DEFAULTS
     if data.x is None:
         values["max_degree"] = GRAPH_DEFAULTS["max_degree"]
+    # A user's own encoder expects the user's own features, and a choice of max_degree asks for degrees.
+    wants_degrees = data.x is None and node_level and ("max_degree" in chosen or own_loader)
+    values["features"] = "given" if values["encoder"] == CUSTOM or wants_degrees else "fitted"
     return values
 
 

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Sized
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -16,6 +16,8 @@ from .diffusion import diffuse
 from .graph import Graph
 from .inputs import to_graph
 from .neighbor_sampler import FanoutSampler
+
+Transform = Callable[[Data], Data]
 
 
 class StepBatch(NamedTuple):
@@ -61,8 +63,14 @@ class Subgraphs:
     """Subgraphs of one large graph from a PyG loader: the user's, or one that samples neighbours."""
 
     def __init__(
-        self, graph: Graph, settings: Settings, device: torch.device, loader: Iterable[Data] | None
+        self,
+        graph: Graph,
+        settings: Settings,
+        device: torch.device,
+        loader: Iterable[Data] | None,
+        transform: Transform | None = None,
     ) -> None:
+        self.transform = None if loader is None else transform  # what made `graph` of the user's data
         self.graph, self.max_degree, self.device, self.loader = graph, settings.max_degree, device, loader
         self.steps = len(loader) if isinstance(loader, Sized) else None
         if loader is None:
@@ -78,6 +86,8 @@ class Subgraphs:
         for data in loader:
             if data.x is None and "n_id" in data:  # degrees must be those of the whole graph
                 data = copy.copy(data).update({"x": self.graph.x[data.n_id]})
+            elif self.transform is not None:
+                data = self.transform(data)
             graph = replace(to_graph(data, self.max_degree), ptr=None).to(self.device)
             # PyG's neighbour loaders put the seed nodes first; only they have their whole neighbourhood.
             anchors = torch.arange(data.batch_size, device=self.device) if "batch_size" in data else None
@@ -85,7 +95,11 @@ class Subgraphs:
 
 
 def make_batches(
-    graph: Graph, settings: Settings, device: torch.device, loader: Iterable[Data] | None
+    graph: Graph,
+    settings: Settings,
+    device: torch.device,
+    loader: Iterable[Data] | None,
+    transform: Transform | None = None,
 ) -> WholeGraph | GraphBatches | Subgraphs:
     if min(graph.num_items, settings.batch_size or graph.num_items) < max(2, world_size()):
         raise ValueError(
@@ -95,7 +109,7 @@ def make_batches(
     if loader is not None or settings.fanout:
         if graph.ptr is not None:
             raise ValueError("fanout and loader sample one large graph; for many graphs use batch_size")
-        return Subgraphs(graph, settings, device, loader)
+        return Subgraphs(graph, settings, device, loader, transform)
     if "diffusion" in (settings.view1, settings.view2):
         graph = replace(graph, diffused=diffuse(graph))
     if graph.ptr is not None and (0 < settings.batch_size < graph.num_items or world_size() > 1):

@@ -1,100 +1,20 @@
 """Checks a user's PyG data, and turns it into a `Graph`."""
 
 import warnings
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import torch
 from torch import Tensor
-from torch_geometric.data import Batch, Data, Dataset
+from torch_geometric.data import Batch, Data
 from torch_geometric.utils import to_edge_index
 
 from engage_ops.graphs import degree_features
-from engage_ops.model_arguments import EDGE_ARGUMENTS
 
+from .collation import GraphData as GraphData
+from .collation import collate as collate
+from .collation import is_edge_list
 from .graph import Graph
-
-GraphData: TypeAlias = Data | Dataset | Sequence[Data]
-
-# What the trainer reads of a graph, by what each has a row for.
-NODE_TENSORS = ("x", "node_type")
-READ = (*NODE_TENSORS, *EDGE_ARGUMENTS, "edge_index", "adj_t", "y", "train_mask", "val_mask", "test_mask")
-
-
-def collate(data: GraphData) -> Data:
-    """A `Data` for a single graph, whose nodes are embedded, or a `Batch` of several graphs."""
-    if isinstance(data, Data):
-        return data
-    if not isinstance(data, (Dataset, Sequence)) or isinstance(data, str):
-        raise TypeError(
-            f"data must be a PyG Data, Batch, data set or list of Data, got {type(data).__name__}"
-        )
-    graphs = list(data)
-    if not graphs:
-        raise ValueError("the data set has no graphs")
-    for graph in graphs:
-        if not isinstance(graph, Data) or (isinstance(graph, Batch) and len(graphs) > 1):
-            raise TypeError(f"each graph must be one homogeneous PyG Data, got {type(graph).__name__}")
-    if len(graphs) == 1:
-        return graphs[0]
-    _check_alike(graphs)
-    batch = Batch.from_data_list(graphs)
-    _check_each_graph(batch)
-    return batch
-
-
-def _check_alike(graphs: list[Data]) -> None:
-    """PyG batches the attributes of the first graph, and drops any other."""
-
-    def row_shapes(graph: Data) -> dict[str, Any]:
-        values = graph.to_dict()
-        free = ("edge_index", "adj_t", "y")  # their other sizes may differ
-        return {
-            n: () if n in free else tuple(getattr(values[n], "shape", ())[1:]) for n in READ if n in values
-        }
-
-    first = row_shapes(graphs[0])
-    for number, shapes in enumerate(map(row_shapes, graphs)):
-        if shapes == first:
-            continue
-        name = next(name for name in READ if shapes.get(name) != first.get(name))
-        if name in first and name in shapes:
-            raise ValueError(
-                f"the rows of {name} have shape {list(first[name])} in graph 0, "
-                f"but {list(shapes[name])} in graph {number}"
-            )
-        has, lacks = (0, number) if name in first else (number, 0)
-        hint = "; give it NaN for a missing label" if name == "y" else ""
-        raise ValueError(f"graph {has} has {name}, but graph {lacks} has none{hint}")
-
-
-def _check_each_graph(batch: Batch) -> None:
-    """What one graph has too much or too little would pass to its neighbour in the batch."""
-    starts = batch._slice_dict
-    for names, own, items in (
-        (NODE_TENSORS, batch.ptr, "nodes"),
-        (EDGE_ARGUMENTS, starts.get("edge_index"), "edges"),
-    ):
-        # A wrong total is `to_graph`'s to report.
-        for name in (name for name in names if name in starts and own is not None):
-            rows, expected = starts[name].diff().cpu(), own.diff().cpu()
-            if rows.sum() == expected.sum() and not rows.equal(expected):
-                number = int((rows != expected).nonzero()[0])
-                raise ValueError(
-                    f"graph {number} has {expected[number]} {items}, but {rows[number]} rows of {name}"
-                )
-    if "edge_index" not in starts or not _is_edge_list(batch.edge_index):
-        return
-    owner = torch.repeat_interleave(starts["edge_index"].diff()).to(batch.ptr.device)
-    ends, sizes = batch.edge_index - batch.ptr[owner], batch.ptr.diff()
-    outside = ((ends < 0) | (ends >= sizes[owner])).any(0)
-    if outside.any():
-        edge = int(outside.nonzero()[0])
-        raise ValueError(
-            f"edge_index of graph {int(owner[edge])} must hold nodes 0 to {int(sizes[owner[edge]]) - 1}, "
-            f"got the edge {ends[:, edge].tolist()}"
-        )
 
 
 def to_graph(data: Data, max_degree: int = 0) -> Graph:
@@ -137,7 +57,7 @@ def edges_of(data: Data) -> tuple[Tensor, Tensor | None]:
         edge_index = edge_index.flip(0)
     if edge_index is None:
         raise ValueError("the data has no edge_index; for a graph without edges give one of shape [2, 0]")
-    if not _is_edge_list(edge_index):
+    if not is_edge_list(edge_index):
         raise ValueError(
             f"edge_index must be integers of shape [2, E], got {edge_index.dtype} {list(edge_index.shape)}"
         )
@@ -146,10 +66,6 @@ def edges_of(data: Data) -> tuple[Tensor, Tensor | None]:
         if len(weight) != edge_index.size(1):
             raise ValueError(f"edge_weight must have {edge_index.size(1)} values, got {len(weight)}")
     return edge_index.long(), weight
-
-
-def _is_edge_list(edge_index: Tensor) -> bool:
-    return edge_index.dim() == 2 and len(edge_index) == 2 and not edge_index.is_floating_point()
 
 
 def _fitting(data: Data, name: str, count: int) -> Tensor | None:

@@ -1,76 +1,39 @@
-"""TU data sets, which users also write themselves.
+"""The text files of a TU data set, read as users write them and checked against each other."""
 
-PyG's reader trusts its files. It drops a last line that has no line break, and the last graphs if they have
-no edges; it takes node 0 for the last node; and it keeps its cache when the files change.
-"""
-
-import os
-import shutil
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
-import torch
-from torch_geometric.datasets import TUDataset
+import pandas as pd
 
-# Each file's type of number, and what it has one line for.
+# Whether a file holds whole numbers, and what it has one line for.
 PARTS = {
-    "A": (int, "edge"),
-    "graph_indicator": (int, "node"),
-    "node_labels": (int, "node"),
-    "node_attributes": (float, "node"),
-    "edge_labels": (int, "edge"),
-    "edge_attributes": (float, "edge"),
-    "graph_labels": (int, "graph"),
-    "graph_attributes": (float, "graph"),
+    "A": (True, "edge"),
+    "graph_indicator": (True, "node"),
+    "node_labels": (True, "node"),
+    "node_attributes": (False, "node"),
+    "edge_labels": (True, "edge"),
+    "edge_attributes": (False, "edge"),
+    "graph_labels": (True, "graph"),
+    "graph_attributes": (False, "graph"),
 }
 
 
-class CheckedTUDataset(TUDataset):
-    def __init__(self, root: str, name: str, use_node_attr: bool = False) -> None:
-        super().__init__(root, name, use_node_attr=use_node_attr, force_reload=_is_stale(Path(root, name)))
-        graphs = len(self.slices["x"]) - 1 if "x" in self.slices else len(self._data._num_nodes)
-        for key in self.slices.keys() & {"edge_index", "edge_attr"}:
-            ends = self.slices[key]
-            self.slices[key] = torch.cat([ends, ends[-1].repeat(graphs + 1 - len(ends))])
-
-    def process(self) -> None:
-        files = {part: Path(self.raw_dir, f"{self.name}_{part}.txt") for part in PARTS}
-        with TemporaryDirectory() as root:
-            copies = Path(root, self.name, "raw")
-            copies.mkdir(parents=True)
-            tables = {
-                part: _read(file, PARTS[part][0], copies) for part, file in files.items() if file.exists()
-            }
-            _check(tables, files)
-            shutil.copy(TUDataset(root, self.name).processed_paths[0], self.processed_paths[0])
-
-
-def _is_stale(folder: Path) -> bool:
-    cache = folder / "processed" / "data.pt"
-    return os.access(cache, os.W_OK) and any(
-        file.stat().st_mtime > cache.stat().st_mtime for file in folder.glob("raw/*.txt")
-    )
-
-
-def _read(file: Path, kind: type, copies: Path) -> np.ndarray:
-    """Its rows. Leaves a copy in `copies` as PyG needs it: no blank lines, and a line break at the end."""
-    try:
-        lines = list(filter(str.strip, file.read_text(encoding="utf-8-sig").splitlines()))
-        table = np.loadtxt(lines, kind, comments=None, delimiter=",", ndmin=2) if lines else np.empty((0, 1))
-    except ValueError as error:
-        raise ValueError(f"{file} must be UTF-8 text of {kind.__name__}s between commas: {error}") from None
-    (copies / file.name).write_text("\n".join([*lines, ""]))
-    return table
-
-
-def _check(tables: dict[str, np.ndarray], files: dict[str, Path]) -> None:
+def read_tu_files(folder: Path, name: str, empty_graphs: bool = False) -> dict[str, np.ndarray]:
+    """The rows of each file that is there, by part. With `empty_graphs`, the graphs' ids may have gaps."""
+    files = {part: folder / f"{name}_{part}.txt" for part in PARTS}
+    tables = {part: _read(file, PARTS[part][0]) for part, file in files.items() if file.exists()}
+    for part, width in (("A", 2), ("graph_indicator", 1)):
+        if tables[part].shape[1] != width:
+            raise ValueError(f"{files[part]} must have {width} number(s) a line, got {tables[part].shape[1]}")
     edges, graph_of = tables["A"], tables["graph_indicator"].ravel()
-    if (np.diff(graph_of, prepend=1) < 0).any():
+    steps = np.diff(graph_of, prepend=0)
+    if graph_of[0] < 1 or (steps < 0).any():
         raise ValueError(f"{files['graph_indicator']} must number the graphs from 1, in order")
-    if edges.shape[1] != 2 or len(edges) < 2:
+    if (steps > 1).any() and not empty_graphs:
+        node = (steps > 1).argmax()
         raise ValueError(
-            f"{files['A']} must have two or more lines of two nodes, got shape {list(edges.shape)}"
+            f"{files['graph_indicator']} has a gap: no node is in graph {graph_of[node] - steps[node] + 1}, "
+            f"and node {node + 1} is in graph {graph_of[node]}"
         )
     if edges.min() < 1 or edges.max() > len(graph_of):
         raise ValueError(
@@ -86,3 +49,41 @@ def _check(tables: dict[str, np.ndarray], files: dict[str, Path]) -> None:
             raise ValueError(
                 f"{files[part]} must have a line for each of the {counts[item]} {item}s, got {len(table)}"
             )
+    return tables
+
+
+def _read(file: Path, whole: bool) -> np.ndarray:
+    try:
+        with file.open(encoding="utf-8-sig") as text:
+            first = next((line.strip() for line in text if line.strip(" \t\n,;")), None)
+        if first is None:
+            raise ValueError("it is empty")
+        frame = pd.read_csv(
+            file,
+            header=None,
+            encoding="utf-8-sig",
+            skipinitialspace=True,
+            keep_default_na=False,
+            na_values=[""],
+            **_dialect(first, whole),
+        )
+        # Spreadsheets save empty rows and columns as bare separators.
+        frame = frame.dropna(how="all").dropna(how="all", axis="columns")
+        if (short := frame.isna().any(axis="columns")).any():
+            raise ValueError(f"row {short.argmax() + 1} lacks a value")
+        if whole and all(kind == np.int64 for kind in frame.dtypes):
+            return frame.to_numpy(copy=True)
+        values = frame.to_numpy(np.float64, copy=True)
+        if whole and (odd := ~(np.abs(values) < 2**53) | (values != values.round())).any():
+            raise ValueError(f"row {odd.any(1).argmax() + 1} has {values[odd][0]}")
+    except ValueError as error:
+        kind = "whole numbers" if whole else "numbers"
+        raise ValueError(f"{file} must be UTF-8 text of {kind}, with no header: {error}".strip()) from None
+    return values.astype(np.int64) if whole else values
+
+
+def _dialect(line: str, whole: bool) -> dict[str, str]:
+    """The format has commas between values. Between semicolons or tabs, a comma is a decimal sign."""
+    if ";" in line or ("\t" in line and ",\t" not in line):
+        return {"sep": ";" if ";" in line else "\t", "decimal": "," if "," in line and not whole else "."}
+    return {"sep": "," if "," in line else r"\s+"}

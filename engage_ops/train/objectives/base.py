@@ -24,5 +24,9 @@ class Objective(nn.Module):
         """The loss of one step. Rows pass through `gather`, so that it covers all processes."""
         raise NotImplementedError
 
+    def chance_loss(self, rows: int) -> float | None:
+        """The loss of guessing, with this many nodes or graphs in a step; None if there is no such level."""
+        return None
+
     def after_step(self, encoder: Encoder) -> None:
         """Called after each update of the parameters, for example to move a target encoder."""

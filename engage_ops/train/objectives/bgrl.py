@@ -26,6 +26,9 @@ class BGRL(Objective):
         self.target = copy.deepcopy(encoder).requires_grad_(False)
         self.decay = settings.target_decay
 
+    def chance_loss(self, rows: int) -> float:
+        return 2.0
+
     def forward(self, encoder: Encoder, view1: View, view2: View, batch: StepBatch) -> Tensor:
         cosines = [
             F.cosine_similarity(

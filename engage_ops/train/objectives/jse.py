@@ -5,6 +5,8 @@ the loss is softplus(-D) over true pairs plus softplus(D) over false ones. Nodes
 summaries from the other, both ways round.
 """
 
+import math
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -22,6 +24,9 @@ class JSE(Objective):
     def __init__(self, encoder: Encoder, width: int, settings: Settings) -> None:
         super().__init__(encoder, width, settings)
         self.bilinear = nn.Linear(width, width, bias=False)
+
+    def chance_loss(self, rows: int) -> float:
+        return 2 * math.log(2)
 
     def forward(self, encoder: Encoder, view1: View, view2: View, batch: StepBatch) -> Tensor:
         views = [view1] if view1 is view2 else [view1, view2]

@@ -1,5 +1,7 @@
 """SimCLR (Eq. 1): the two views of an item attract each other, and repel all other items."""
 
+import math
+
 from torch import Tensor, nn
 
 import engage_ops
@@ -20,6 +22,9 @@ class SimCLR(Objective):
         hidden = settings.head_width
         self.projector = nn.Sequential(nn.Linear(width, hidden), nn.ELU(), nn.Linear(hidden, hidden))
         self.temperature = settings.temperature
+
+    def chance_loss(self, rows: int) -> float:
+        return math.log(2 * rows - 1)
 
     def forward(self, encoder: Encoder, view1: View, view2: View, batch: StepBatch) -> Tensor:
         z1, z2 = (gather(self.projector(encoder.embed(view, batch.anchors))) for view in (view1, view2))

@@ -26,6 +26,9 @@ class SimSiam(Objective):
         self.projector = _mlp(width, hidden).append(BatchNorm(hidden))
         self.predictor = _mlp(hidden, hidden)
 
+    def chance_loss(self, rows: int) -> float:
+        return 0.0
+
     def forward(self, encoder: Encoder, view1: View, view2: View, batch: StepBatch) -> Tensor:
         z1, z2 = (self.projector(encoder.embed(view, batch.anchors)) for view in (view1, view2))
         forward = F.cosine_similarity(self.predictor(z1), z2.detach())

@@ -1,32 +1,24 @@
 """What a checkpoint holds, in every format version, and when one is written."""
 
 import time
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
 from torch import Tensor, nn
+from torch_geometric.data import Data
 
 from engage_ops import __version__
 
 from ..config.parts import CUSTOM
 from ..config.settings import Settings
+from ..data.preparation import Inputs
+from .identity import data_digest, version_1_checksum
 from .storage import read_checkpoint, write_checkpoint
 
 CHECKPOINT_FILE = "checkpoint.pt"  # in a run's folder
 CHECKPOINT_SECONDS = 30.0
-
-
-@dataclass(frozen=True)
-class Inputs:
-    """What a model must know of its training data to embed other data."""
-
-    level: str | None  # None where version 1 does not tell: the data to embed then decides
-    num_features: int  # 0 where version 1 does not tell
-    has_features: bool = False
-    attributes: tuple[str, ...] = ()  # the optional tensors that the data had
-    x_like: Tensor | None = None  # see `Custom`
-    sampled: bool = False  # whether the graph stayed off the device
 
 
 @dataclass
@@ -64,11 +56,37 @@ class Checkpoint:
         plain = {"settings": asdict(self.settings), "inputs": vars(self.inputs), "release": __version__}
         write_checkpoint(path, content | plain)
 
-    def load_weights(self, module: nn.Module, weights: dict[str, Tensor]) -> None:
-        try:
-            module.load_state_dict(weights)
-        except RuntimeError as error:
-            raise ValueError(f"the weights in {self.path} do not fit this model: {error}") from error
+    @property
+    def version(self) -> int:
+        return 1 if isinstance(self.data, int) else 2
+
+    def is_of(self, data: Data) -> bool:
+        if self.version == 1:
+            return self.data == version_1_checksum(data, self.settings.max_degree)
+        return self.data == data_digest(data)
+
+    def require_same(self, settings: Settings, seed: int, data: Data, parts: dict[str, str]) -> None:
+        """Refuses to let another run continue from here."""
+        changes = self.settings.differences(settings, more_epochs=True)
+        if self.seed != seed:
+            changes.append(f"seed was {self.seed}, now {seed}")
+        if not self.is_of(data):
+            changes.append("the data differs")
+        if self.parts is not None and not changes:
+            changes += [
+                f"the {kind} differs (if it only looks different, continue with Trainer.load)"
+                for kind in sorted(self.parts.keys() | parts.keys())
+                if self.parts.get(kind) != parts.get(kind)
+            ]
+        if changes:
+            raise ValueError(f"{self.path} belongs to another run: {'; '.join(changes)}")
+
+
+def load_weights(module: nn.Module, weights: Mapping[str, Tensor], origin: object) -> None:
+    try:
+        module.load_state_dict(weights)
+    except RuntimeError as error:
+        raise ValueError(f"the weights of {origin} do not fit this model: {error}") from error
 
 
 def _missing_in_version_1(content: dict[str, Any]) -> dict[str, Any]:
@@ -82,7 +100,7 @@ def _missing_in_version_1(content: dict[str, Any]) -> dict[str, Any]:
             level = "graph" if heads[0] == sum(settings.widths) else "node"
     return {
         "parts": None,
-        "inputs": Inputs(level, num_features, sampled=bool(settings.fanout)),
+        "inputs": Inputs(level=level, num_features=num_features, sampled=bool(settings.fanout)),
         "calibrated": len(content["history"]) == settings.epochs
         and all(count > 0 for name, count in encoder.items() if name.endswith("num_batches_tracked")),
         "losses": None,

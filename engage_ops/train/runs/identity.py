@@ -27,6 +27,8 @@ PLAIN = (bool, int, float, str, bytes, type(None), np.generic, Tensor, np.ndarra
 def digest(values: Iterable[Any]) -> str:
     state = hashlib.sha256()
     for value in values:
+        if isinstance(value, dict):
+            value = digest([*value, *value.values()])
         if isinstance(value, Tensor):
             value = value.detach().to_dense().cpu()
             value = (value.float() if value.dtype == torch.bfloat16 else value).numpy()
@@ -43,12 +45,13 @@ def data_digest(data: Data) -> str:
     edge_index, weight = edges_of(data)
     x = node_features(data, edge_index, 0) if has_features(data) else data.num_nodes
     others = (data.get(name) for name in ("edge_attr", "edge_type", "node_type"))
-    return digest([x, edge_index, data.ptr if isinstance(data, Batch) else None, weight, *others])
+    columns = [data.get("columns"), data.get("categories")] if "id_name" in data else [None, None]
+    return digest([x, edge_index, data.ptr if isinstance(data, Batch) else None, weight, *others, *columns])
 
 
 def label_digest(data: Data) -> str:
     """Of all that only evaluation reads."""
-    return digest(data.get(name) for name in ("y", "train_mask", "val_mask", "test_mask", "smiles"))
+    return digest(data.get(name) for name in ("y", "train_mask", "val_mask", "test_mask", "smiles", "rows"))
 
 
 def version_1_checksum(data: Data, max_degree: int) -> int:

@@ -1,5 +1,6 @@
 """Versioned files, written so that a killed process leaves either the old file or the new one."""
 
+import glob
 import json
 import math
 import os
@@ -33,7 +34,8 @@ CHECKPOINT = Format(
         "optimizer": dict,
     },
 )
-RESULTS = Format("engage-results", 1, {"dataset": str, "settings": dict, "runs": list})
+RESULTS = Format("engage-results", 2, {"dataset": str, "settings": dict, "runs": list})
+SETTINGS = Format("engage-settings", 1, {"settings": dict})
 
 
 @contextmanager
@@ -45,7 +47,11 @@ def sole_writer(path: Path) -> Iterator[None]:
     except Timeout:
         raise BlockingIOError(f"another run is writing to {path}; wait for it, or write elsewhere") from None
     try:
-        TemporaryFile(dir=Path(lock.lock_file).parent).close()  # an old lock file proves nothing
+        folder = Path(lock.lock_file).parent
+        TemporaryFile(dir=folder).close()  # the lock file of a killed run opens in a read-only folder too
+        if folder != path:
+            for partial in folder.glob(f".{glob.escape(path.name)}.*.partial"):  # left by a killed run
+                partial.unlink()
         yield
     finally:
         Path(lock.lock_file).unlink(missing_ok=True)  # filelock notices if it locks a file that is gone
@@ -55,7 +61,7 @@ def sole_writer(path: Path) -> Iterator[None]:
 @contextmanager
 def atomic_file(path: Path) -> Iterator[IO[bytes]]:
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.partial")
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         with partial.open("wb") as file:
             yield file
@@ -68,7 +74,14 @@ def atomic_file(path: Path) -> Iterator[IO[bytes]]:
 
 def write_checkpoint(path: Path, content: dict[str, Any]) -> None:
     with atomic_file(path) as file:
-        torch.save(_stamped(CHECKPOINT, content), file)
+        save_tensors(_stamped(CHECKPOINT, content), file)
+
+
+def save_tensors(content: Any, file: IO[bytes]) -> None:
+    try:
+        torch.save(content, file)
+    except RuntimeError as error:  # torch hides a full disk behind an error of its own
+        raise OSError(f"writing the checkpoint failed: {error.__context__ or error}") from error
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
@@ -85,21 +98,39 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     return _checked(CHECKPOINT, content, path)
 
 
-def write_results(path: Path, content: dict[str, Any]) -> None:
+def write_results(path: Path, content: dict[str, Any], format: Format = RESULTS) -> None:
     # JSON has no infinity, which is a valid lambda.
     settings = {k: str(v) if v in (math.inf, -math.inf) else v for k, v in content["settings"].items()}
-    text = json.dumps(_stamped(RESULTS, content | {"settings": settings}), indent=1, allow_nan=False)
+    text = json.dumps(_stamped(format, content | {"settings": settings}), indent=1, allow_nan=False)
     with atomic_file(path) as file:
         file.write(f"{text}\n".encode())
 
 
 def read_results(path: Path) -> dict[str, Any]:
+    content = _checked(RESULTS, _read_json(path), path)
+    return content | {"settings": _with_infinities(content["settings"])}
+
+
+def read_settings(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """Keywords for `Trainer`, from what `engage tune` wrote, a run's results, or a plain JSON object."""
+    content = _read_json(Path(path))
+    if not isinstance(content, dict):
+        raise ValueError(f"{path} must hold a JSON object of settings")
+    if "format" in content:
+        format = RESULTS if content["format"] == RESULTS.name else SETTINGS
+        content = _checked(format, content, Path(path))["settings"]
+    return _with_infinities(content)
+
+
+def _read_json(path: Path) -> Any:
     try:
-        content = _checked(RESULTS, json.loads(path.read_bytes()), path)
+        return json.loads(path.read_bytes())
     except (json.JSONDecodeError, UnicodeDecodeError) as error:
         raise ValueError(f"{path} is damaged: {error}") from error
-    settings = {k: float(v) if v in ("inf", "-inf") else v for k, v in content["settings"].items()}
-    return content | {"settings": settings}
+
+
+def _with_infinities(settings: dict[str, Any]) -> dict[str, Any]:
+    return {name: float(value) if value in ("inf", "-inf") else value for name, value in settings.items()}
 
 
 def _stamped(format: Format, content: dict[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,28 @@
+"""Figures over seeds, as tables show and compare them."""
+
+import statistics
+from collections.abc import Sequence
+
+NOT_RUN = "not run"
+LEAST_SEEDS = 3  # for a difference to count
+
+
+def markdown(rows: Sequence[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def mean_and_spread(values: Sequence[float], style: str = ".1f") -> str:
+    return f"{statistics.fmean(values):{style}} ± {statistics.pstdev(values):{style}}" if values else NOT_RUN
+
+
+def number_style(metric: str) -> str:
+    """Percentages have a fixed scale, and an error is in the labels' unit."""
+    return ".4g" if metric == "RMSE" else ".2f"
+
+
+def clearly_above(first: Sequence[float], second: Sequence[float]) -> bool:
+    """Runs with the same seed share their first weights and their splits, so they are compared in pairs."""
+    gains = [a - b for a, b in zip(first, second, strict=False)]
+    if len(gains) < LEAST_SEEDS:
+        return False
+    return statistics.fmean(gains) > 2 * statistics.stdev(gains) / len(gains) ** 0.5
