@@ -7,6 +7,7 @@ from typing import Any, NoReturn, TypeAlias
 from engage_ops import __version__
 from engage_ops.train.config.parts import PARTS
 
+from .explain_flags import add_explainer_flags
 from .flags import add_data, add_evaluation, add_root, add_settings, count, path, positive
 
 Commands: TypeAlias = "argparse._SubParsersAction[Parser]"
@@ -107,7 +108,7 @@ def _add_paper_commands(commands: Commands) -> None:
 
 
 def _add_picture_commands(commands: Commands) -> None:
-    explain = _add(commands, "pictures:explain", "Draw a run's graphs coloured by importance, and two views.")
+    explain = _add(commands, "pictures:explain", "Draw what a run's views keep, or what decides a label.")
     explain.add_argument("folder", type=path, metavar="RUN", help="the --out folder of engage train")
     explain.add_argument("--graphs", nargs="+", metavar="I", help="what to draw, by number from 0")
     explain.add_argument(
@@ -120,7 +121,8 @@ def _add_picture_commands(commands: Commands) -> None:
     explain.add_argument("--ids", nargs="+", metavar="ID", help="what to draw, by its id in your files")
     add_data(explain, node_table=False)
     explain.add_argument("--names", nargs="+", default=[], metavar="NAME", help="a label for each feature")
-    explain.add_argument("--seed", type=int, default=0, help="of the views")
+    explain.add_argument("--seed", type=int, default=0, help="of the views, or of the search")
+    add_explainer_flags(explain)
 
     sparsity = _add(commands, "pictures:sparsity", "Plot sparsity during training (the paper's Fig. 4).")
     sparsity.add_argument("--datasets", nargs="+", default=FIGURE_DATASETS, metavar="NAME")

@@ -21,7 +21,7 @@ from engage_ops.explain.drawing.panel import colour_scale, panel
 from engage_ops.explain.drawing.sentence import Sentence
 from engage_ops.explain.drawing.subjects import check_count, subjects_of
 
-COLUMNS = 3
+COLUMNS, DPI = 3, 110
 
 
 def draw_explanation(
@@ -42,22 +42,27 @@ def draw_explanation(
         items: The graphs or nodes to draw. The default is those that were explained.
         titles: One for each panel.
         names: One for each feature. A node is labelled by its largest.
-        smiles: One for each graph of the explanation. RDKit then draws the molecules.
-        words: For each graph of the explanation, the word of each node. They are then drawn as sentences.
+        smiles: One for each graph of the explanation, or of all in turn. RDKit then draws the molecules.
+        words: Likewise for each graph, the word of each node. They are then drawn as sentences.
     """
     explanations = [explanation] if isinstance(explanation, Explanation) else explanation
-    subjects = [subject for each in explanations for subject in subjects_of(each, items)]
+    subjects, places, graphs = [], [], 0
+    for each in explanations:
+        found = subjects_of(each, items)
+        subjects += found
+        places += [graphs + subject.graph for subject in found]
+        graphs += found[0].graphs
     check_count(len(subjects))
     if titles is not None and len(titles) != len(subjects):
         raise ValueError(f"there must be a title for each of {len(subjects)} panels, got {len(titles)}")
     for name, given in (("smiles", smiles), ("words", words)):
-        if given is not None and (isinstance(given, str) or len(given) != subjects[0].graphs):
-            raise ValueError(f"{name} must be a list with an entry for each of {subjects[0].graphs} graphs")
+        if given is not None and (isinstance(given, str) or len(given) != graphs):
+            raise ValueError(f"{name} must be a list with an entry for each of {graphs} graphs")
 
     if words is None:
         figure, grid = _grid(len(subjects))
     else:
-        width = max(Sentence(words[subject.graph]).inches for subject in subjects)
+        width = max(Sentence(words[place]).inches for place in places)
         figure = Figure(figsize=(width + 1.2, 1.7 * len(subjects)), layout="constrained")
         grid = list(figure.subplots(len(subjects), squeeze=False, subplot_kw={"xlim": (0, width)}).flat)
     for number, (axes, subject) in enumerate(zip(grid, subjects, strict=True)):
@@ -66,13 +71,13 @@ def draw_explanation(
         values = subject.values[shown]
         drawing: Sentence | Molecule | Network
         if words is not None:
-            drawing = Sentence(words[subject.graph])
+            drawing = Sentence(words[places[number]])
             if len(drawing.words) != len(values):
                 raise ValueError(
                     f"graph {subject.graph} has {len(values)} nodes, but {len(drawing.words)} words"
                 )
         elif smiles is not None:
-            drawing = Molecule(smiles[subject.graph], edges, len(values))
+            drawing = Molecule(smiles[places[number]], edges, len(values))
         else:
             labels = feature_labels(subject.explanation.x.cpu()[shown], names) if names else ()
             centres = [int(shown[: subject.item].sum())] if subject.kind == "node" else []
@@ -116,7 +121,7 @@ def draw_sparsity(curves: Mapping[str, Mapping[str, Sequence[float]]]) -> Figure
 
 def save(figure: Figure, path: str | Path) -> None:
     Path(path).parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(path, dpi=110)
+    figure.savefig(path, dpi=DPI)
 
 
 def feature_labels(x: Tensor, names: Sequence[str]) -> list[str]:

@@ -22,7 +22,8 @@ class Network:
         layout = _layout(graph)
         self.positions = np.array([layout[node] for node in range(nodes)]).reshape(nodes, 2)
         self.labels = labels
-        self.sizes = np.full(nodes, min(260.0, 7000 / max(nodes, 1)))
+        self.shrink = min(1.0, 27 / max(nodes, 1)) ** 0.5  # of discs and lines, so that many fit
+        self.sizes = np.full(nodes, 260 * self.shrink**2)
         self.sizes[list(centres)] *= 2.5
 
     def draw(self, axes: Axes, panel: Panel) -> None:
@@ -30,6 +31,7 @@ class Network:
             if edges := {pair: w for pair, w in panel.weights.items() if (w < 0) == dropped}:
                 styles = [line_style(weight) for weight in edges.values()]
                 by_name = {name: [style[name] for style in styles] for name in styles[0]}
+                by_name["linewidth"] = np.multiply(by_name["linewidth"], self.shrink).tolist()
                 axes.add_collection(LineCollection(list(self.positions[list(edges)]), zorder=1, **by_name))
         x, y = self.positions.T
         axes.scatter(x, y, s=self.sizes, c=panel.colours, edgecolors="0.35", zorder=2, clip_on=False)
