@@ -8,6 +8,7 @@ from typing import Any
 from torch_geometric.data import Data
 
 from engage_ops.train import distributed
+from engage_ops.train.config.parts import ENCODERS
 from engage_ops.train.config.presets import Values
 from engage_ops.train.config.resolve import checked_choices, resolve_settings
 from engage_ops.train.config.settings import Settings
@@ -73,6 +74,10 @@ def make_record(
     data = read_data(source)
     assert source is not None
     settings = resolve_settings(data, chosen, source.dataset, earlier and earlier.settings)
+    for name, what in (("edge_attr", "features"), ("edge_weight", "weights")):
+        if name in data and name not in ENCODERS[settings.encoder].arguments and distributed.rank() == 0:
+            readers = [encoder for encoder, kind in ENCODERS.items() if name in kind.arguments]
+            print(f"{source.name}: {settings.encoder} ignores the edges' {what}; {readers[0]} reads them")
     flags = {"split": protocol(arguments), "task": arguments.task, "few": arguments.few}
     evaluation: dict[str, Any] = dict(earlier.evaluation if earlier else {"split": _default_split(source)})
     evaluation |= {name: value for name, value in flags.items() if value is not None}

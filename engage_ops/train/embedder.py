@@ -19,7 +19,7 @@ from .config.spelling import match_name
 from .data.features import Features
 from .data.graph import Graph
 from .data.inputs import GraphData, collate, edges_of, has_features, node_features, to_graph
-from .data.preparation import Inputs, edge_width
+from .data.preparation import Inputs
 from .encoders.base import Encoder
 from .encoders.custom import Custom
 from .inference import CleanPass, batch_norms
@@ -48,12 +48,8 @@ class Embedder:
     ) -> None:
         self.settings, self.inputs, self.device = settings, inputs, device
         if encoder is None:
-            kind = ENCODERS[settings.encoder]
-            widths = [inputs.num_edge_features] if "edge_attr" in kind.arguments else []
-            if widths == [0]:
-                raise ValueError(f"{settings.encoder} needs edge_attr, with a row for each edge")
             with float32_by_default():
-                encoder = kind(inputs.num_features, settings, *widths)
+                encoder = ENCODERS[settings.encoder](inputs.num_features, settings)
         self.network = (encoder if isinstance(encoder, Encoder) else Custom(encoder)).to(device)
         self.network.num_features, self.network.readout = inputs.num_features, settings.readout
         if isinstance(self.network, Custom):
@@ -107,9 +103,6 @@ class Embedder:
         for name in {"edge_attr", "edge_type", "node_type"} & set(self.network.arguments):
             if getattr(graph, name) is None and (name in data or name in self.inputs.attributes):
                 raise ValueError(f"the encoder reads {name}, which needs a row for each {name[:4]}")
-        width, wanted = edge_width(graph), self.inputs.num_edge_features
-        if "edge_attr" in self.network.arguments and wanted not in (0, width):
-            raise ValueError(f"the encoder takes {wanted} features of each edge, got {width}")
         weights = graph.edge_weight
         if self.settings.encoder == "gcn" and weights is not None and not (weights >= 0).all():
             raise ValueError("GCN divides by the root of weighted degrees, so edge_weight must be 0 or more")

@@ -17,11 +17,11 @@ from tqdm.auto import tqdm
 from .config.parts import CUSTOM, GUIDES, OBJECTIVES, PARTS, VIEWS
 from .config.resolve import checked_choices, resolve_device, resolve_settings
 from .config.settings import Settings
-from .config.tuned import VERSION_1_DEFAULTS
+from .config.tuned import version_1_defaults
 from .data.batches import Subgraphs, WholeGraph, make_batches
 from .data.features import Features
 from .data.inputs import GraphData, collate, has_features, to_graph
-from .data.preparation import Inputs, edge_width, fit_features
+from .data.preparation import Inputs, fit_features
 from .diagnosis import warn_if_at_chance
 from .distributed import join_torchrun, rank, world_size
 from .embedder import Embedder, finite
@@ -45,7 +45,8 @@ class Trainer:
 
     Args:
         data: one PyG graph, whose nodes are embedded, or a data set, list or `Batch` of graphs.
-        encoder: "gcn", "gat", "gin", or a module whose `forward(x, edge_index)` returns node embeddings.
+        encoder: "gcn", "gat", "gin", "gine", or a module whose `forward(x, edge_index)` returns node
+            embeddings.
         objective: "simclr" (the default), "simsiam", "jse", "bgrl", "cca-ssg", "lagraph", or a subclass
             of `Objective`.
         guide: "sam" (the default), "heatmap", "even", "random", "shuffled", "degree", "pagerank", or a
@@ -284,7 +285,6 @@ class Trainer:
             fitted,
             level=self.level,
             num_features=graph.x.size(1),
-            num_edge_features=edge_width(graph),
             has_features=has_features(data),
             attributes=tuple(graph.attributes()),
             sampled=isinstance(self._batches, Subgraphs),
@@ -325,7 +325,11 @@ class Trainer:
     def _restore(self, stored: Checkpoint) -> None:
         settings = self.settings
         if stored.version == 1:
-            old = {name: value for name, value in VERSION_1_DEFAULTS.items() if name not in self._chosen}
+            old = {
+                name: value
+                for name, value in version_1_defaults(self.data).items()
+                if name not in self._chosen
+            }
             settings = replace(settings, **{n: v for n, v in old.items() if getattr(stored.settings, n) == v})
         stored.require_same(settings, self.seed, self.data, self._part_digests)
         # The stored features are those that the weights have learnt from, however they would be fitted now.

@@ -95,7 +95,7 @@ def test_resume_keeps_the_settings_of_the_run(train, out, monkeypatch, evaluated
     before = results(out)["settings"]
     if not evaluated:
         (out / "results.json").unlink()
-    monkeypatch.setitem(tuned.GRAPH_DEFAULTS, "readout", "mean")  # as a later release might
+    monkeypatch.setitem(tuned.GRAPH_DEFAULTS, "readout", "asinh")  # as a later release might
     assert train("--method", "graphcl", "--resume", "--seeds", "2") == 0
     assert results(out)["settings"] == before and results(out)["seeds"] == 2
 

@@ -214,3 +214,14 @@ def test_a_loss_that_stays_at_chance_is_noted(objective, recwarn):
         fit(alike, objective=objective, batch_size=5, view1="clean", view2="clean")
     fit(molecules(), objective=objective, epochs=30, lr=0.01, lambda_e=-1, lambda_f=-1)
     assert not any("chance" in str(warning.message) for warning in recwarn)
+
+
+def test_edge_features_are_read_by_default(tmp_path):
+    graphs, others = molecules(), molecules()
+    for graph in graphs + others:
+        graph.edge_attr = torch.randint(3, (graph.num_edges, 2))
+    trainer = Trainer(graphs, **SMALL).fit(tmp_path / "run.pt", progress=False)
+    model = load_model(tmp_path / "run.pt", device="cpu")
+    assert model.embed(graphs).equal(trainer.embed()) and not model.embed(others).equal(trainer.embed())
+    with pytest.raises(ValueError, match="edge_attr"):
+        model.embed(molecules())

@@ -5,6 +5,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from torch import Tensor
 from torch_geometric.data import Batch, Data
 
 from ..data.datasets import NODE_LEVEL, canonical_name
@@ -15,13 +16,15 @@ from .spelling import match_name
 NODE_DEFAULTS: Values = dict(
     encoder="gcn", widths=(512,), hops=2, batch_size=1024, temperature=0.4, lambda_e=2, lambda_f=2, refresh=10
 )
-GRAPH_DEFAULTS: Values = dict(encoder="gin", widths=(32, 32, 32), batch_size=128, epochs=20, max_degree=64)
+GRAPH_DEFAULTS: Values = dict(
+    encoder="gin", widths=(32, 32, 32), readout="mean-size", batch_size=128, epochs=20, max_degree=64
+)
+# Heavy masking makes a molecule another molecule, so most of its atoms and bonds stay in both views.
+MOLECULE_DEFAULTS: Values = dict(
+    widths=(256,) * 3, epochs=5, warmup=0, lambda_e=-2, lambda_f=-2, temperature=0.1
+)
 LARGE_GRAPH = 100_000  # nodes; above this, searching all of them for neighbours costs more than training
 LARGE_GRAPH_DEFAULTS: Values = dict(widths=(256,), fanout=(10, 5), epochs=3)
-# The defaults that have changed since format version 1. A program that left them to us can resume its run.
-VERSION_1_DEFAULTS: Values = dict(
-    features="given", guide="sam", encoder="gin", widths=(32, 32, 32), readout="sum"
-)
 
 _AMAZON: Values = dict(widths=(1024,), hops=1, activation="prelu", temperature=0.2, refresh=25) | dict(
     warmup=0, lambda_f=-2, feature_drop=0.1
@@ -47,11 +50,11 @@ TUNED: dict[str, Values] = {
     "COLLAB": dict(widths=(256,), readout="mean-size", epochs=3, lambda_e=-1, lambda_f=-1),
     "DD": dict(widths=(64, 64), readout="mean-size", epochs=5, lambda_e=-1, lambda_f=3),
     "REDDIT-BINARY": dict(readout="asinh", lr=1e-4, epochs=5, lambda_e=-1, lambda_f=-2, max_degree=0),
-    "IMDB-BINARY": dict(max_degree=135, lr=1e-2),
+    "IMDB-BINARY": dict(readout="sum", max_degree=135, lr=1e-2),
     # Untested starting points: the models that the paper's authors released.
     "WikiCS": dict(widths=(4096, 512), hops=1, head_width=512, lr=1e-5, temperature=0.7, epochs=200)
     | dict(batch_size=0, lambda_e=-3, lambda_f=-3),
-    "REDDIT-MULTI-5K": dict(widths=(64, 64), lr=1e-4, lambda_e=3, lambda_f=-3, max_degree=0),
+    "REDDIT-MULTI-5K": dict(widths=(64, 64), readout="sum", lr=1e-4, lambda_e=3, lambda_f=-3, max_degree=0),
 }
 
 
@@ -62,7 +65,7 @@ def tuned_settings(dataset: str, encoder: str | None = None, objective: str = "s
     values |= OBJECTIVE_DEFAULTS.get(values["objective"], {})
     for part in (values["encoder"], values["objective"]):
         values |= TUNED.get(f"{name} {part}", {})
-    if values["encoder"] == "gin":
+    if values["encoder"] in ("gin", "gine"):
         values.pop("activation", None)  # GIN has no choice of it
     return values
 
@@ -76,6 +79,10 @@ def default_settings(
     assert data is not None
     node_level = not isinstance(data, Batch)
     values = _level_defaults(node_level, chosen.get("encoder"))
+    if not node_level and "smiles" in data:
+        values |= MOLECULE_DEFAULTS
+    if not node_level and "encoder" not in chosen and _has_edge_features(data):
+        values["encoder"] = "gine"
     values |= OBJECTIVE_DEFAULTS.get(chosen.get("objective", "simclr"), {})
     if node_level and data.num_nodes > LARGE_GRAPH and chosen.get("fanout", True):
         values |= LARGE_GRAPH_DEFAULTS
@@ -85,6 +92,26 @@ def default_settings(
     wants_degrees = data.x is None and node_level and ("max_degree" in chosen or own_loader)
     values["features"] = "given" if values["encoder"] == CUSTOM or wants_degrees else "fitted"
     return values
+
+
+def version_1_defaults(data: Data) -> Values:
+    """The defaults that have changed since format version 1, so that a run that had them can resume."""
+    values: Values = dict(features="given", guide="sam")
+    if isinstance(data, Batch):
+        values |= dict(encoder="gin", readout="sum")
+        if "smiles" in data:
+            values |= dict(widths=(32,) * 3, epochs=20, warmup=0.3, lambda_e=0, lambda_f=0, temperature=0.7)
+    return values
+
+
+def _has_edge_features(data: Data) -> bool:
+    """A TU set's one-hot labels do not count: programs call its encoder as `encoder(x, edge_index)`."""
+    attr = data.edge_attr
+    if not isinstance(attr, Tensor) or not attr.numel() or len(attr) != data.num_edges:
+        return False
+    rows = attr.to_dense().reshape(len(attr), -1)
+    one_hot = attr.is_floating_point() and ((rows == 0) | (rows == 1)).all() and (rows.sum(1) == 1).all()
+    return "smiles" in data or not one_hot
 
 
 def _level_defaults(node_level: bool, encoder: str | None) -> Values:

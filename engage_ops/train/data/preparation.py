@@ -1,7 +1,6 @@
 """What a model remembers of its training data, so that it sees any other data in the same way."""
 
 import copy
-import math
 import warnings
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,7 +11,6 @@ from torch_geometric.data import Data
 from ..config.parts import CUSTOM, ENCODERS
 from ..config.settings import Settings
 from .features import Features
-from .graph import Graph
 
 
 @dataclass(frozen=True)
@@ -21,7 +19,6 @@ class Inputs:
     column_names: dict[str, list[str]] | None = None  # of `x` and `edge_attr`, if they came from TU files
     level: str | None = None  # None where format version 1 does not tell: the data to embed then decides
     num_features: int = 0  # 0 where version 1 does not tell
-    num_edge_features: int = 0
     has_features: bool = False
     attributes: tuple[str, ...] = ()  # the optional tensors that the data had
     x_like: Tensor | None = None  # see `Custom`
@@ -34,10 +31,6 @@ class Inputs:
             if ours[key] != theirs[key]:
                 data = copy.copy(data).update({key: _in_order(data[key], theirs[key], ours[key])})
         return Features(self.features)(data)
-
-
-def edge_width(graph: Graph) -> int:
-    return 0 if graph.edge_attr is None else math.prod(graph.edge_attr.shape[1:])
 
 
 def fit_features(data: Data, settings: Settings) -> Features:

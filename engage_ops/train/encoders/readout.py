@@ -21,7 +21,7 @@ def pool(graph: Graph, layers: Sequence[Tensor], readout: str) -> Tensor:
         return means
     sizes = graph.sizes.clamp(min=1)[:, None]
     if readout == "mean-size":
-        return means + SIZE_WEIGHT * sizes.log()
+        return means + SIZE_WEIGHT * sizes.float().log()
     # asinh is a signed logarithm, so that large graphs do not set the scale.
     return means * sizes if readout == "sum" else (means * sizes).asinh()
 
