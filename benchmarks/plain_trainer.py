@@ -48,6 +48,9 @@ class PlainTrainer(nn.Module):
         self, graphs: Sequence[Data], settings: Settings, device: torch.device, compiled: bool = False
     ) -> None:
         super().__init__()
+        ours = settings.encoder, settings.objective, settings.guide
+        if ours != ("gin" if len(graphs) > 1 else "gcn", "simclr", "sam"):
+            raise ValueError(f"the plain trainer would not do the same work as ours with {ours}")
         self.settings, self.device, self.compiled = settings, device, compiled
         self.graphs = [_with_features(graph, settings.max_degree) for graph in graphs]
         self.data, self.graph_level = Batch.from_data_list(self.graphs).to(device), len(graphs) > 1

@@ -43,6 +43,8 @@ def settings_for(name: str, mode: str) -> dict[str, Any]:
         "encoder": "gcn" if node_level else "gin",
         "widths": widths,
         "head_width": widths[-1] if node_level else min(sum(widths), 256),
+        "guide": "sam",
+        "readout": "sum",
         "hops": 1,
         "max_degree": 0,
         "batch_size": 0,

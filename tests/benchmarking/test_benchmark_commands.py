@@ -99,6 +99,12 @@ def test_the_plain_trainer_has_our_model(name, chosen):
     torch.testing.assert_close(plain.eval().embed(), expected, atol=2e-3, rtol=1e-3)
 
 
+def test_the_plain_trainer_refuses_a_race_that_is_not_like_for_like():
+    _, graphs = datasets.load("100-nodes", None)
+    with pytest.raises(ValueError, match="not do the same work"):
+        PlainTrainer(graphs, Trainer(graphs, guide="random").settings, CPU)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["100-graphs", "100-nodes"])
 def test_the_compiled_peer_neither_breaks_its_graphs_nor_compiles_for_new_views(name, monkeypatch):
