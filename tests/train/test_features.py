@@ -155,3 +155,15 @@ def test_large_columns_do_not_spoil_cora(data_root):
         for data in (cora, spoilt)
     )
     assert mended > max(75, clean - 2)
+
+
+@pytest.mark.slow
+def test_facebook_without_features_survives_growth(data_root):
+    grown = read_tables(data_root / "facebook/edges.csv", data_root / "facebook/nodes.csv", label="page_type")
+    old = torch.randperm(grown.num_nodes)[: round(grown.num_nodes / 1.05)]
+    trainer = Trainer(grown.subgraph(old), guide="even", widths=(256,), epochs=5).fit(progress=False)
+    before, after = (torch.nn.functional.normalize(z) for z in (trainer.embed(), trainer.embed(grown)))
+    classifier = LogisticRegression(C=16).fit(before[:2000], grown.y[old[:2000]])
+    rest = torch.ones(grown.num_nodes, dtype=torch.bool).index_fill(0, old[:2000], False)
+    accuracy = classifier.score(before[2000:], grown.y[old[2000:]])
+    assert accuracy > 0.82 and classifier.score(after[rest], grown.y[rest]) > accuracy - 0.02
