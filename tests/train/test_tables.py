@@ -129,6 +129,14 @@ def test_what_is_a_category(read, cells, options, categories):
     assert read(nodes="id,c\n" + rows, features="c", **options).categories == [categories]
 
 
+def test_dates_are_days_and_classes_may_look_like_numbers(read):
+    nodes = "id,day,grade\n007,1970-01-03,1\nNA,,2\nx y,1971-01-01 12:00,3+\n7,1970-01-01,1\n"
+    data = plain(read(nodes=nodes, features="day", label="grade", categorical="grade"))
+    assert data["x"] == [[2], [-99], [365.5], [0]] and data["classes"] == [["1", "2", "3+"]]
+    with pytest.raises(ValueError, match="'03/01/1970' is not a date such as"):
+        read(nodes=nodes.replace("1970-01-03", "03/01/1970"), features="day")
+
+
 def test_the_decimal_mark_can_be_given(read):
     nodes = "id;v\n007;1,234\nNA;5\nx y;6\n7;7\n"
     with pytest.raises(ValueError, match=r"row 2, column 'v': '1,234' may have.*--decimal"):
@@ -153,6 +161,7 @@ def test_the_decimal_mark_can_be_given(read):
         ("id,source,target\n1,a,b\n", None, {}, "--source and --target"),
         ("u v\n1 2\n", None, {}, "needs two columns"),
         ("Report\n\n" + EDGES, None, {}, "first line must be the header"),
+        (EDGES, 'id\tname\tn\na\t"x\t1\nb\ty"\t2\n', {}, "row 2: a cell begins with a quote"),
         ("u,v\n", None, {}, "no rows"),
         ("\n", None, {}, "is empty"),
         (EDGES, NODES.encode("cp1252"), {}, "not UTF-8"),

@@ -12,6 +12,7 @@ from .table_files import Table
 # Only among numbers and truth values. Among other text, "NA" may well be North America.
 GAPS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?")
 NUMBER_LIKE = r"\W*(\d[\d\s.,']*(e[+-]?\d+)?|inf|infinity)\W*"  # with any currency, bracket or grouping
+DATE_LIKE = r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/. ](\d\d?|[A-Za-z]{3})[-/. ]\d{4})($|[ T])"
 PARTS = {
     "train": ("train", "training"),
     "val": ("val", "valid", "validation", "dev"),
@@ -35,6 +36,8 @@ def read_column(table: Table, name: str, decimal: str | None, categorical: bool 
     texts = pd.Series(distinct).str.normalize("NFKC").str.replace("\u2212", "-")
     lower = texts.str.lower()
     gaps, numeric = (mask.to_numpy(bool) for mask in (lower.isin(GAPS), lower.str.fullmatch(NUMBER_LIKE)))
+    if not categorical and not gaps.all() and texts[~gaps].str.match(DATE_LIKE).all():
+        return Column(_days(table, name, texts.mask(gaps), codes), [])
     is_code = texts.str.fullmatch(r"0\d+").any()  # such as the postcode 01234
     if not (categorical or is_code) and numeric[codes].sum() >= (~gaps & ~numeric)[codes].sum():
         return Column(_numbers(table, name, lower.mask(gaps, ""), codes, decimal), [])
@@ -56,7 +59,7 @@ def _numbers(table: Table, name: str, texts: pd.Series, codes: np.ndarray, decim
         name,
         np.isnan(values) & (texts != "").to_numpy(bool)[codes],
         "is not a plain number, as the column's other cells are or seem to be. Correct or empty it; "
-        "a feature whose cells are names can be listed in --categorical.",
+        "or, if the cells are names, list the column in --categorical.",
     )
     if all((np.isnan(reading) == np.isnan(values)).all() for reading in readings):
         table.refuse(
@@ -65,6 +68,12 @@ def _numbers(table: Table, name: str, texts: pd.Series, codes: np.ndarray, decim
             "may have a decimal mark or a thousands mark; say which with --decimal . or --decimal ,",
         )
     return _finite(table, name, values)
+
+
+def _days(table: Table, name: str, texts: pd.Series, codes: np.ndarray) -> np.ndarray:
+    dates = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")
+    table.refuse(name, (dates.isna() & texts.notna()).to_numpy()[codes], "is not a date such as 2024-01-31")
+    return ((dates - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)).to_numpy(np.float64)[codes]
 
 
 def _parse(texts: pd.Series, mark: str) -> np.ndarray:
@@ -86,11 +95,15 @@ def find_columns(table: Table, names: str | Sequence[str]) -> list[str]:
 
 
 def read_targets(
-    table: Table, label: str | Sequence[str], split: str | None, decimal: str | None
+    table: Table,
+    label: str | Sequence[str],
+    split: str | None,
+    decimal: str | None,
+    categorical: Sequence[str] = (),
 ) -> dict[str, Any]:
     """The attributes of a `Data` for these columns: `y`, `task` and `classes`, and the masks."""
     names = find_columns(table, label)
-    attributes = _labels(table, names, decimal) if names else {}
+    attributes = _labels(table, names, decimal, categorical) if names else {}
     if split is not None:
         split = table.find(split)
         cells = table.text(split).str.lower()
@@ -101,8 +114,10 @@ def read_targets(
     return attributes
 
 
-def _labels(table: Table, names: list[str], decimal: str | None) -> dict[str, Any]:
-    columns = [read_column(table, name, decimal) for name in names]
+def _labels(
+    table: Table, names: list[str], decimal: str | None, categorical: Sequence[str]
+) -> dict[str, Any]:
+    columns = [read_column(table, name, decimal, name in categorical) for name in names]
     quantities = [name for name, column in zip(names, columns, strict=True) if _is_quantity(column)]
     texts = [name for name, column in zip(names, columns, strict=True) if column.categories]
     if quantities and texts:

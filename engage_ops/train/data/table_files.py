@@ -105,6 +105,13 @@ class Table:
                 "Its first line must be the header, and a cell that holds the separator must be in quotes."
             ) from error
         frame = frame.apply(lambda cells: cells.str.strip())
+        if self.separator == "\t":  # many programs write quotes into such files as they are
+            merged = frame.apply(lambda cells: cells.str.contains(r"\t.*\n.*\t")).any(axis=1)
+            if merged.any():
+                raise ValueError(
+                    f"{self.path}, row {merged.idxmax() + above + 1}: a cell begins with a quote that "
+                    "takes in the next rows; remove the quote"
+                )
         frame.index += above + 1
         frame.columns = frame.iloc[0].tolist()
         frame = frame.iloc[1:]

@@ -40,7 +40,8 @@ def read_tables(
         edges: a row for each edge. Its ends are the columns `source` and `target`, by default the first two.
         nodes: a row for each node. Without it, nodes are in the order in which the edges name them.
         id: the column of `nodes` that the edges refer to; by default "id", or else the first.
-        features: columns of numbers or categories. Those in `categorical` are categories whatever they hold.
+        features: columns of numbers, dates or categories.
+        categorical: features or labels that are categories, whatever they look like.
         label: one column or several, for evaluation alone.
         split: a column that says "train", "validation" or "test".
         weight: the column of the edges' weights.
@@ -65,8 +66,11 @@ def read_tables(
             is_total = table.text(id).str.fullmatch(TOTAL) & (table.frame.index == table.frame.index[-1])
             table.refuse(id, is_total, "is in no edge, and looks like a row of totals; remove that row")
         attributes = {"ids": table.text(id).tolist(), "id_name": id}
-        attributes |= _features(table, features, categorical, label, decimal)
-        attributes |= read_targets(table, label, split, decimal)
+        forced = find_columns(table, categorical)
+        attributes |= _features(
+            table, find_columns(table, features), forced, find_columns(table, label), decimal
+        )
+        attributes |= read_targets(table, label, split, decimal, forced)
 
     count = len(attributes["ids"])
     weights = None if weight is None else _weights(edge_table, edge_table.find(weight), decimal)
@@ -96,14 +100,9 @@ def _id_hint(table: Table, ids: pd.Index) -> str:
 
 
 def _features(
-    table: Table,
-    features: str | Sequence[str],
-    categorical: str | Sequence[str],
-    label: str | Sequence[str],
-    decimal: str | None,
+    table: Table, features: list[str], forced: list[str], labels: list[str], decimal: str | None
 ) -> dict[str, Any]:
-    forced, labels = find_columns(table, categorical), find_columns(table, label)
-    names = list(dict.fromkeys(find_columns(table, features) + forced))
+    names = features + [name for name in forced if name not in features + labels]
     if not names:
         return {}
     columns = [read_column(table, name, decimal, name in forced) for name in names]
