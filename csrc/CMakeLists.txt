@@ -32,7 +32,6 @@ if(ENGAGE_CUDA)
   add_library(_cuda MODULE ${ENGAGE_OPS_SOURCES} ${ENGAGE_CUDA_SOURCES})
   target_link_libraries(_cuda PRIVATE engage_common)
   target_compile_definitions(_cuda PRIVATE USE_CUDA)
-  target_compile_options(_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-fmad=false>)
   # The static CUDA runtime stays private, apart from torch's own copy.
   target_link_options(_cuda PRIVATE LINKER:--exclude-libs,ALL)
 endif()

@@ -16,13 +16,19 @@ file(GLOB ENGAGE_OPS_SOURCES CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/ops/*.c
 file(GLOB ENGAGE_CPU_SOURCES CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/cpu/*.cpp)
 file(GLOB ENGAGE_CUDA_SOURCES CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/cuda/*.cu)
 
+# Masks must agree between back ends, and distances between routes. Without fused multiply-add, a
+# formula gives the same bits wherever it is inlined.
+set(same_bits ${ENGAGE_CPU_SOURCES} ${ENGAGE_CUDA_SOURCES})
+list(FILTER same_bits INCLUDE REGEX "/(augment|guided_|thresholds|sam_scores|knn)[a-z_]*\\.(cpp|cu)$")
+set_source_files_properties(${same_bits} PROPERTIES COMPILE_OPTIONS
+  "$<IF:$<COMPILE_LANGUAGE:CUDA>,-fmad=false,-ffp-contract=off>")
+
 add_library(engage_common INTERFACE)
 target_include_directories(engage_common INTERFACE ${CMAKE_CURRENT_LIST_DIR})
 target_include_directories(engage_common SYSTEM INTERFACE ${TORCH_ROOT}/include)
 target_compile_definitions(engage_common INTERFACE TORCH_TARGET_VERSION=0x020a000000000000)
-# Without fused multiply-add, a formula gives the same bits wherever it is inlined.
 target_compile_options(engage_common INTERFACE
-  $<$<COMPILE_LANGUAGE:CXX>:-Wall -ffp-contract=off -fno-math-errno -fno-trapping-math>)
+  $<$<COMPILE_LANGUAGE:CXX>:-Wall -fno-math-errno -fno-trapping-math>)
 # libtorch.so brings libtorch_cuda.so where there is one, so a CPU torch can link both libraries.
 target_link_directories(engage_common INTERFACE ${TORCH_ROOT}/lib)
 target_link_libraries(engage_common INTERFACE -Wl,--push-state,--no-as-needed torch -Wl,--pop-state)

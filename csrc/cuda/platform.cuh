@@ -19,12 +19,21 @@
     if (!(condition)) __assert_fail(message, __FILE__, __LINE__, "engage"); \
   } while (false)
 
-// Two such blocks fit on one multiprocessor of every GPU from sm_75 on.
-#define ENGAGE_KERNEL __global__ __launch_bounds__(kBlockThreads, kBlocksPerMultiprocessor)
+#define ENGAGE_KERNEL_OF(Shape) __global__ __launch_bounds__(Shape::kThreads, Shape::kBlocks)
+#define ENGAGE_KERNEL ENGAGE_KERNEL_OF(WideBlocks)
 
 namespace engage::cuda {
 
-constexpr int kBlockThreads = 512, kBlocksPerMultiprocessor = 2;
+// A kernel's threads in a block, and the blocks that must fit one multiprocessor, which caps its
+// registers. Up to 1,024 threads in all fit every GPU from sm_75 on.
+template <int Threads, int Blocks>
+struct LaunchShape {
+  static constexpr int kThreads = Threads, kBlocks = Blocks;
+};
+
+// The shape that threads.cuh shares out work for.
+using WideBlocks = LaunchShape<512, 2>;
+constexpr int kBlockThreads = WideBlocks::kThreads;
 
 // One object of each type per block.
 template <class T>
@@ -43,23 +52,23 @@ inline void check(cudaError_t status) {
   throw std::runtime_error(std::string("CUDA error in engage_ops: ") + cudaGetErrorString(status));
 }
 
-// How many blocks can run at once.
+// How many wide blocks can run at once.
 inline int resident_blocks(backend::Queue queue) {
   int multiprocessors;
   check(cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, queue.device));
-  return lesser(multiprocessors * kBlocksPerMultiprocessor, kMaxBlocks);
+  return lesser(multiprocessors * WideBlocks::kBlocks, kMaxBlocks);
 }
 
 // A kernel that calls grid_sync() is cooperative, and takes at most resident_blocks().
 enum class Launch { kPlain, kCooperative };
 
-template <class Job>
+template <class Shape = WideBlocks, class Job>
 void launch(void (*kernel)(Job), int64_t blocks, Job job, backend::Queue queue,
             Launch kind = Launch::kPlain) {
   // This library has its own copy of the CUDA runtime, which torch's device guard may not reach.
   check(cudaSetDevice(queue.device));
   const void* function = reinterpret_cast<const void*>(kernel);
-  const dim3 grid(unsigned(greater<int64_t>(blocks, 1))), block(kBlockThreads);
+  const dim3 grid(unsigned(greater<int64_t>(blocks, 1))), block(Shape::kThreads);
   void* arguments[] = {&job};
   const auto stream = static_cast<cudaStream_t>(queue.stream);
   check(kind == Launch::kCooperative

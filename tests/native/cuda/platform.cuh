@@ -18,6 +18,7 @@
 #define __device__
 #define __forceinline__ inline
 #define ENGAGE_KERNEL
+#define ENGAGE_KERNEL_OF(Shape)
 #define ENGAGE_REQUIRE(condition, message)            \
   do {                                                \
     if (!(condition)) throw AssertionFailed{message}; \
@@ -31,6 +32,11 @@ namespace engage::cuda {
 
 // A small GPU, so that small inputs take every loop more than once.
 constexpr int kBlockThreads = ENGAGE_BLOCK_THREADS, kResidentBlocks = 3;
+
+template <int, int>
+struct LaunchShape {
+  static constexpr int kThreads = kBlockThreads;
+};
 
 using __half = torch::headeronly::Half;
 using __nv_bfloat16 = torch::headeronly::BFloat16;
@@ -51,6 +57,7 @@ struct HostWarp {
 struct HostBlock {
   std::barrier<> barrier{kBlockThreads};
   HostWarp warps[kBlockThreads / 32];
+  bool votes[kBlockThreads];
 };
 
 struct HostGrid {
@@ -79,6 +86,15 @@ inline void wait_at(std::barrier<>& barrier) {
 inline void grid_sync() { wait_at(this_grid->barrier); }
 inline void __syncthreads() { wait_at(this_block->barrier); }
 inline void __syncwarp() { wait_at(this_warp().barrier); }
+
+inline int __syncthreads_count(bool vote) {
+  this_block->votes[threadIdx.x] = vote;
+  __syncthreads();
+  int count = 0;
+  for (const bool other : this_block->votes) count += other;
+  __syncthreads();
+  return count;
+}
 
 inline const uint32_t* exchange(uint32_t value) {
   uint32_t* mailbox = this_warp().mailbox[exchanges++ % 2];
@@ -113,7 +129,7 @@ inline int resident_blocks(backend::Queue) { return kResidentBlocks; }
 
 enum class Launch { kPlain, kCooperative };
 
-template <class Job>
+template <class Shape = void, class Job>
 void launch(void (*kernel)(Job), int64_t wanted, Job job, backend::Queue, Launch kind = Launch::kPlain) {
   const unsigned blocks = unsigned(greater<int64_t>(wanted, 1));
   const unsigned at_once = kind == Launch::kCooperative ? blocks : 1;
