@@ -8,6 +8,7 @@ from torch.compiler import config as _compiler_config
 from engage_ops import reference
 from engage_ops.augment import GuidedAugment
 from engage_ops.functional import (
+    aggregate,
     guided_edge_mask,
     guided_feature_mask,
     guided_features,
@@ -18,6 +19,7 @@ from engage_ops.functional import (
     select_edges,
 )
 from engage_ops.ivf import IVFSearch
+from engage_ops.ops.aggregate import Adjacency, adjacency
 from engage_ops.scores import rescale, sam
 
 __version__ = "0.3.0"
@@ -28,8 +30,11 @@ _compiler_config.cache_key_tag += f" engage_ops {__version__}"
 vars(_compiler_config)["_config"]["cache_key_tag"].env_value_default = _compiler_config.cache_key_tag
 
 __all__ = [
+    "Adjacency",
     "GuidedAugment",
     "IVFSearch",
+    "adjacency",
+    "aggregate",
     "guided_edge_mask",
     "guided_feature_mask",
     "guided_features",

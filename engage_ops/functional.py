@@ -11,6 +11,7 @@ import torch
 from torch import Generator, Tensor
 
 import engage_ops.ops  # noqa: F401  (registers the operators)
+from engage_ops.ops.aggregate import Adjacency
 from engage_ops.ops.seeds import as_seed
 
 
@@ -135,6 +136,29 @@ def guided_views(
 def select_edges(edge_index: Tensor, mask1: Tensor, mask2: Tensor) -> tuple[Tensor, Tensor]:
     """``(edge_index[:, mask1], edge_index[:, mask2])``, waiting for the device once."""
     return torch.ops.engage.select_edges.default(edge_index, mask1, mask2)
+
+
+def aggregate(
+    x: Tensor,
+    adjacency: Adjacency,
+    mask: Tensor | None = None,
+    edge_weight: Tensor | None = None,
+    *,
+    norm: str = "sum",
+) -> Tensor:
+    """Each node's sum of its sources' rows of ``x``, over the edges that ``mask`` keeps.
+
+    Args:
+        x: ``[N, K]``, or ``[V, N, K]`` for several views at once.
+        adjacency: From :func:`adjacency`.
+        mask: bool ``[E]`` or ``[V, E]``, aligned with the columns of ``edge_index``. The default keeps all.
+        edge_weight: ``[E]``. It gets a gradient, as ``x`` does.
+        norm: "sum"; "mean" over the kept edges; or "gcn", with ``GCNConv``'s self-loops and scaling.
+
+    Returns:
+        Like ``x``, with a dimension for the views if ``x`` or ``mask`` has one.
+    """
+    return torch.ops.engage.aggregate.default(x, list(adjacency), mask, edge_weight, norm=norm)
 
 
 def knn(z: Tensor, k: int, *, base: Tensor | None = None) -> Tensor:

@@ -2,7 +2,10 @@
 // throws std::runtime_error on the CPU and is a device-side assertion on CUDA.
 #pragma once
 
+#include "core/aggregate.h"
 #include "core/augment.h"
+#include "core/batch_norm.h"
+#include "core/dense_product.h"
 #include "core/feature_draws.h"
 #include "core/fixed_product.h"
 #include "core/info_nce_pairs.h"
@@ -26,6 +29,16 @@ void feature_draws(const FeatureDraws& job, Queue queue);
 KeptCounts count_edges(const SelectEdges& job, Queue queue);  // waits for the device
 void select_edges(const SelectEdges& job, Queue queue);
 
+void aggregate(const Aggregate& job, Queue queue);
+void attention_sums(const Aggregate& job, Queue queue);  // `out` is [planes, rows]
+
+void sweep_rows(const SweepRows& job, Queue queue);
+void sum_pieces(const SumPieces& job, Queue queue);
+void for_each_cell(const Normalize& job, Queue queue);
+void for_each_cell(const NormGradient& job, Queue queue);
+void for_each_cell(const Readout& job, Queue queue);
+
+void dense_product(const DenseProduct& job);  // CPU only
 void fixed_product(const FixedProduct& job);  // x86 only
 
 void knn_direct(const Search& job, Queue queue);

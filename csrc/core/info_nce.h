@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/arrays.h"
+#include "core/log_sum.h"
 #include "core/tile.h"
 
 namespace engage {
@@ -27,23 +28,5 @@ constexpr float kExcluded = -1e30f;
 ENGAGE_INLINE bool is_negative_pair(uint32_t a, uint32_t b, uint32_t points) {
   return a >> 1 != b >> 1 && a < points && b < points;
 }
-
-// log(sum * exp(peak)), held in two parts so that it neither overflows nor underflows.
-template <class T>
-struct LogSum {
-  T peak, sum;
-
-  ENGAGE_INLINE void merge(const LogSum& other) {
-    const T top = greater(peak, other.peak);
-    sum = sum * std::exp(peak - top) + other.sum * std::exp(other.peak - top);
-    peak = top;
-  }
-
-  ENGAGE_INLINE void add_to(T& total) const {
-    LogSum both{total, 1};
-    both.merge(*this);
-    total = both.peak + std::log(both.sum);
-  }
-};
 
 }  // namespace engage

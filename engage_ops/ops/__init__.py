@@ -1,5 +1,5 @@
 """Importing this registers ``torch.ops.engage.NAME``."""
 
-from engage_ops.ops import augment, info_nce, knn
+from engage_ops.ops import aggregate, augment, info_nce, knn
 
-__all__ = ["augment", "info_nce", "knn"]
+__all__ = ["aggregate", "augment", "info_nce", "knn"]

@@ -38,6 +38,31 @@ SCHEMAS = {
     ),
     "_feature_draws": "(Tensor positions, Tensor probabilities, Tensor seed) -> Tensor",
     "_select_edges": "(Tensor edge_index, Tensor mask1, Tensor mask2) -> (Tensor, Tensor)",
+    "_aggregate": (
+        "(Tensor x, Tensor offsets, Tensor columns, Tensor? values, Tensor? diagonal, Tensor? scale,"
+        " Tensor? rows, bool windowed, Tensor? affine) -> Tensor"
+    ),
+    "_attention_sums": (
+        "(Tensor terms, Tensor offsets, Tensor columns, Tensor? values, Tensor? rows, float negative_slope)"
+        " -> Tensor"
+    ),
+    "_attend": (
+        "(Tensor x, Tensor offsets, Tensor columns, Tensor? values, Tensor diagonal, Tensor? rows,"
+        " Tensor terms, Tensor log_sums, float negative_slope, bool transposed, bool sloped) -> Tensor"
+    ),
+    "_moments": "(Tensor x, Tensor ptr, Tensor? grad, Tensor? graph_grad) -> (Tensor, Tensor)",
+    "_batch_norm": (
+        "(Tensor totals, Tensor weight, Tensor bias, Tensor(a!) running_mean, Tensor(b!) running_var,"
+        " Tensor(c!) batches, float momentum, float eps) -> (Tensor, Tensor)"
+    ),
+    "_batch_norm_gradient": (
+        "(Tensor totals, Tensor affine, Tensor moments, bool frozen) -> (Tensor, Tensor, Tensor)"
+    ),
+    "_gate": (
+        "(Tensor x, Tensor ptr, Tensor(a!) grad, bool read_grad, Tensor? graph_grad, Tensor? gates) -> Tensor"
+    ),
+    "_readout": "(Tensor sums, Tensor ptr, SymInt rows, Tensor? affine) -> Tensor",
+    "_dense_product": "(Tensor a, Tensor b, Tensor? bias, bool relu) -> Tensor",
     "_knn_direct": "(Tensor z, Tensor? base, int k) -> Tensor",
     "_knn_setup": (
         "(Tensor z, Tensor? base, int k, int block, int operand_width, ScalarType operand_type)"

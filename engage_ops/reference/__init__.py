@@ -4,6 +4,7 @@ These favour clarity over speed and memory, and do not check their input.
 """
 
 from engage_ops.reference.contrast import info_nce, knn
+from engage_ops.reference.layers import aggregate
 from engage_ops.reference.views import (
     guided_edge_mask,
     guided_feature_mask,
@@ -15,6 +16,7 @@ from engage_ops.reference.views import (
 )
 
 __all__ = [
+    "aggregate",
     "guided_edge_mask",
     "guided_feature_mask",
     "guided_features",

@@ -22,6 +22,7 @@ def sample(name, device, nodes=20, batched=False):
     with torch.device(device):
         z, x = (torch.randn(nodes, nodes // 4, requires_grad=True) for _ in range(2))
         scores, edges = torch.rand(nodes), random_edges(nodes, 9 * nodes, device)
+        weights = torch.rand(9 * nodes, requires_grad=True)
         rows = 3 if batched else nodes
         neighbors = torch.randint(rows, (rows, 2))
     args = {
@@ -31,9 +32,12 @@ def sample(name, device, nodes=20, batched=False):
         "guided_features": (scores, x, 0.5),
         "guided_views": (z, neighbors, x, edges, 0.5, 0.5),
         "select_edges": (edges, edges[0] > 5, edges[1] > 9),
+        "aggregate": (z, list(engage_ops.adjacency(edges, nodes)), edges[0] > 5, weights),
         "knn": (z, 3),
         "info_nce": (z, x, 0.3),
     }[name]
+    if name == "aggregate":
+        return args, {"norm": "gcn" if batched else "sum"}
     takes_ptr = name in RANDOM or name == "sam_scores"
     return args, {"ptr": offsets([5, 0, nodes - 5], device)} if batched and takes_ptr else {}
 
