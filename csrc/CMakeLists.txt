@@ -20,7 +20,7 @@ endfunction()
 add_cpu_library(_cpu_portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
   add_cpu_library(_cpu_avx2 -march=x86-64-v3)
-  add_cpu_library(_cpu_avx512 -march=x86-64-v4 -Wno-maybe-uninitialized) # GCC warns of its own intrinsics
+  add_cpu_library(_cpu_avx512 -march=x86-64-v4 -Wno-uninitialized -Wno-maybe-uninitialized) # GCC warns of its own intrinsics
 endif()
 
 if(ENGAGE_CUDA)

@@ -42,7 +42,8 @@ def adjacency(edge_index: Tensor, num_nodes: int) -> Adjacency:
 
 
 @public_op(
-    '(Tensor x, Tensor[] adjacency, Tensor? mask=None, Tensor? edge_weight=None, *, str norm="sum") -> Tensor',
+    '(Tensor x, Tensor[] adjacency, Tensor? mask=None, Tensor? edge_weight=None, *, str norm="sum")'
+    " -> Tensor",
     differentiable=True,
 )
 def aggregate(
@@ -60,7 +61,8 @@ def aggregate(
     kept = mask if mask is None or mask.dim() == 2 else mask[None]
     weight = None if edge_weight is None else edge_weight.to(rows.dtype)
     if norm == "gcn":
-        out = gcn_matrix(pattern, kept, weight, rows) @ rows
+        matrix = gcn_matrix(pattern, kept, weight, rows)
+        out = matrix @ rows if weight is None else _spelled_out(matrix, rows)
     else:
         marks = None if kept is None else kept.to(rows.dtype)
         values = marks if weight is None else weight[None] if marks is None else marks * weight
@@ -69,6 +71,14 @@ def aggregate(
             out = out / (SparseMatrix(pattern, marks) @ rows.new_ones(1, rows.size(1), 1)).clamp(min=1)
     has_views = x.dim() == 3 or (mask is not None and mask.dim() == 2)
     return (out if has_views else out.squeeze(0)).to(x.dtype)
+
+
+def _spelled_out(matrix: SparseMatrix, x: Tensor) -> Tensor:
+    """``matrix @ x`` where autograd must see that the weights also move the diagonal and the scale."""
+    assert matrix.diagonal is not None and matrix.scale is not None
+    scale, diagonal = matrix.scale[..., None], matrix.diagonal[..., None]
+    x = x * scale
+    return torch.addcmul(matrix._replace(diagonal=None, scale=None) @ x, diagonal, x) * scale
 
 
 def _as_pattern(adjacency: Sequence[Tensor]) -> Pattern:

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from engage_ops.ops import native
-from engage_ops.ops.derivatives import may_be_differentiated, quick_apply
+from engage_ops.ops.derivatives import quick_apply
 from engage_ops.ops.registration import fake, python_kernel
 
 
@@ -48,6 +48,15 @@ class Pattern:
     def is_loop(self) -> Tensor:
         return self.rows == self.columns
 
+    def by_entry(self) -> "Pattern":
+        """With a column for each entry, to sum what belongs to the entries themselves."""
+        offsets, _, order = self.compressed
+        pattern = Pattern(
+            self.rows, torch.arange(len(order), device=order.device), (self.shape[0], len(order))
+        )
+        pattern.compressed = Compressed(offsets, order, order)
+        return pattern
+
     def sort(self, values: Tensor) -> Tensor:
         """``[views, entries]`` in the order of ``compressed``."""
         order = self.compressed.order
@@ -59,7 +68,10 @@ class Pattern:
 
 
 class SparseMatrix(NamedTuple):
-    """``scale * (values + diagonal) * scale``. ``matrix @ x`` is differentiable in all of them and in x."""
+    """``scale * (values + diagonal) * scale``.
+
+    ``matrix @ x`` is differentiable in x, and in the values of a matrix that has nothing else.
+    """
 
     pattern: Pattern
     values: Tensor | None = None  # [views, entries]; None for ones
@@ -109,17 +121,7 @@ class SparseMatrix(NamedTuple):
 
     def product(self, x: Tensor, rows: Tensor | None = None) -> Tensor:
         """Only those distinct ``rows`` of ``self @ x``."""
-        if (
-            self.diagonal is self.scale is None
-            or self.values is None
-            or not may_be_differentiated(self.values)
-        ):
-            return _product(x, self.values, self, rows)
-        # Learned weights also move the diagonal and the scale, which autograd must then see.
-        scale = 1 if self.scale is None else self.scale[..., None]
-        out = self._replace(diagonal=None, scale=None) @ (x := x * scale)
-        out = (out if self.diagonal is None else torch.addcmul(out, self.diagonal[..., None], x)) * scale
-        return out if rows is None else out.index_select(1, rows)
+        return _product(x, self.values, self, rows)
 
     def __matmul__(self, x: Tensor) -> Tensor:
         return self.product(x)
@@ -146,9 +148,9 @@ def gcn_matrix(pattern: Pattern, kept: Tensor | None, weight: Tensor | None, lik
         targets = pattern.rows.long().expand_as(places)
         last = places.new_zeros(places.size(0), nodes).scatter_reduce(1, targets, places, "amax")
         diagonal = torch.cat([weight.new_ones(1), weight])[last]
-    matrix = SparseMatrix(pattern, values, diagonal).presorted(transposed_too=False)
-    degrees = (matrix @ ones[..., None])[..., 0]
-    return matrix._replace(scale=degrees.masked_fill(degrees == 0, torch.inf).rsqrt())
+    matrix = SparseMatrix(pattern, values).presorted(transposed_too=False)
+    degrees = (matrix @ ones[..., None]).squeeze(2) + diagonal
+    return matrix._replace(diagonal=diagonal, scale=degrees.masked_fill(degrees == 0, torch.inf).rsqrt())
 
 
 def _summed_to(grad: Tensor, views: int) -> Tensor:

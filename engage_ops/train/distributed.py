@@ -63,6 +63,10 @@ class _Sum(torch.autograd.Function):
         return _Sum.apply(grad)
 
 
+def total_over_processes(tensor: Tensor) -> Tensor:
+    return _Sum.apply(tensor)
+
+
 def gather(rows: Tensor) -> Tensor:
     """The rows of all processes, in the order of their ranks, with gradients.
 

@@ -16,6 +16,7 @@ from .config.parts import CUSTOM, ENCODERS
 from .config.resolve import resolve_device
 from .config.settings import Settings
 from .config.spelling import match_name
+from .data.devices import fits
 from .data.features import Features
 from .data.graph import Graph
 from .data.inputs import GraphData, collate, edges_of, has_features, node_features, to_graph
@@ -31,12 +32,16 @@ class Diverged(FloatingPointError):
     """The loss or the embeddings are no longer finite."""
 
 
+def diverged(what: str, settings: Settings) -> Diverged:
+    return Diverged(
+        f"training diverged: {what} is not finite. "
+        f"Lower lr (now {settings.lr:g}), or scale down large features and edge weights."
+    )
+
+
 def finite(values: Tensor, what: str, settings: Settings) -> Tensor:
     if not all(math.isfinite(extreme) for extreme in torch.stack(values.aminmax()).tolist()):
-        raise Diverged(
-            f"training diverged: {what} is not finite. "
-            f"Lower lr (now {settings.lr:g}), or scale down large features and edge weights."
-        )
+        raise diverged(what, settings)
     return values
 
 
@@ -127,14 +132,17 @@ class Embedder:
             return finite(clean.embeddings(), "an embedding", self.settings).float().cpu()
 
     def node_embeddings(self, graph: Graph) -> Tensor:
-        """The last layer, at the precision of training. It moves the BatchNorm statistics."""
+        """The last layer, at the precision of training. It moves the BatchNorm statistics.
+
+        It may not be finite, since a check would wait for the device.
+        """
         self.calibrated = False
         with (
             self._clean_pass(graph) as clean,
             tensor_cores(clean.device),
             autocast(self.settings, self.device),
         ):
-            return finite(clean.node_embeddings(estimate=not self.frozen), "an embedding", self.settings)
+            return clean.node_embeddings(estimate=not self.frozen)
 
     def calibrate(self, graph: Graph) -> None:
         """Estimates the BatchNorm statistics on the training data, unless they are still those."""
@@ -145,8 +153,10 @@ class Embedder:
 
     @contextmanager
     def _clean_pass(self, graph: Graph) -> Iterator[CleanPass]:
-        if self.inputs.sampled and graph.x.device != self.device:
-            # A graph that had to be sampled does not fit on the device, so the encoder goes to the graph.
+        if fits(graph, max(self.settings.widths), self.device):
+            graph = graph.to(self.device)
+        if graph.ptr is None and graph.x.device != self.device:
+            # One graph cannot move to the device in parts, so the encoder goes to the graph.
             visitor = copy.deepcopy(self.network).to(graph.x.device)
             yield CleanPass(visitor, graph, 0, graph.x.device)
             self.network.load_state_dict(visitor.state_dict())

@@ -9,10 +9,13 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from .data.batches import count_parts
 from .data.graph import Graph, View
+from .data.windows import arrange, cut
 from .encoders.base import Encoder
 
 # Without gradients and a second view, this many batches take about the memory of one training step.
 BATCHES_AT_ONCE = 8
+# Up to this many values in a layer, scoring takes all graphs through a built-in encoder at once.
+LAYER_AT_ONCE = 2**25
 
 
 class CleanPass:
@@ -28,12 +31,13 @@ class CleanPass:
 
     def node_embeddings(self, estimate: bool = True) -> Tensor:
         """The last layer, by default under BatchNorm statistics estimated on this data."""
-        if self.batch_size or not estimate:
+        small = self._takes_windows() and self.graph.num_nodes * self.encoder.widest <= LAYER_AT_ONCE
+        if (self.batch_size and not small) or not estimate:
             if estimate:
                 self.calibrate()
-            return self._collect(lambda view: self.encoder.layers(view)[-1])
+            return self._collect(self.encoder.last_layer)
         with _mode(self.encoder, training_norms=True):  # one batch is its own estimate: one pass is enough
-            return self.encoder.layers(self.graph.to(self.device).view())[-1]
+            return self.encoder.last_layer(self.graph.to(self.device).view())
 
     def calibrate(self) -> None:
         """Replaces the BatchNorm statistics, which training took from masked views, by clean ones."""
@@ -52,7 +56,7 @@ class CleanPass:
                     seen += view.graph.num_nodes
                     for norm in norms:
                         norm.momentum = view.graph.num_nodes / seen
-                    self.encoder.layers(view)
+                    self.encoder.last_layer(view)
         finally:
             for norm, momentum in zip(norms, momenta, strict=True):
                 norm.momentum = momentum
@@ -64,11 +68,23 @@ class CleanPass:
         return parts[0] if len(parts) == 1 else torch.cat(parts)
 
     def _views(self, order: Tensor, size: int) -> Iterator[View]:
+        graph = self.graph
         if not 0 < size < len(order):
-            yield self.graph.to(self.device).view()
+            yield graph.to(self.device).view()
             return
-        for graphs in order.to(self.graph.x.device).tensor_split(count_parts(len(order), size)):
-            yield self.graph.select(graphs)[0].to(self.device).view()
+        batches = list(order.tensor_split(count_parts(len(order), size)))
+        if self._takes_windows():
+            edges = self.encoder.edges(graph, [None])
+            edges = edges._replace(matrix=edges.matrix.presorted(transposed_too=False))
+            arranged, spans = arrange(graph, batches)
+            for window, _ in (cut(graph, arranged, span, padded=False) for span in spans):
+                yield View(window, window.x, edges=edges.window(window.nodes))
+        else:
+            for graphs in batches:
+                yield graph.select(graphs.to(graph.x.device))[0].to(self.device).view()
+
+    def _takes_windows(self) -> bool:
+        return self.encoder.capturable and self.graph.x.device == self.device
 
 
 def batch_norms(module: nn.Module) -> list[_BatchNorm]:

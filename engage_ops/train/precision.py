@@ -14,7 +14,7 @@ _SWITCHES = (torch.backends.cuda.matmul, torch.backends.mkldnn.matmul)  # type: 
 
 def autocast(settings: Settings, device: torch.device) -> torch.autocast:
     enabled = settings.precision == "bfloat16"
-    return torch.autocast(device.type, torch.bfloat16, enabled, cache_enabled=not settings.cuda_graph)
+    return torch.autocast(device.type, torch.bfloat16, enabled, cache_enabled=False)  # a capture forbids it
 
 
 @contextmanager

@@ -1,19 +1,24 @@
 """One update of the parameters."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from .config.parts import VIEWS
 from .config.settings import Settings
-from .data.batches import StepBatch
-from .data.graph import View
+from .data.batches import Batches, Neighborhoods, StepBatch
+from .data.graph import Graph, View
 from .distributed import world_size
 from .encoders.base import Encoder
 from .objectives import Objective
 from .precision import autocast
-from .views.draw import draw_views
+from .replay import RECORDERS, Replays
+from .views.epoch import EpochViews
+
+ScoreSubgraph = Callable[[Graph], Tensor | None]
 
 
 class Model(nn.Module):
@@ -28,30 +33,45 @@ class Model(nn.Module):
 
 
 class Step:
-    """Draws two views, and takes one step of Adam on their loss."""
+    """Makes a batch and two views of it, and takes one step of Adam on their loss."""
 
-    def __init__(self, model: Model, settings: Settings, device: torch.device) -> None:
-        self.model, self.settings, self.device = model, settings, device
+    def __init__(self, model: Model, batches: Batches, settings: Settings) -> None:
+        self.model, self.batches, self.settings = model, batches, settings
+        device, kinds = batches.device, (VIEWS[settings.view1], VIEWS[settings.view2])
+        parts = batches, model.encoder, model.objective, *kinds
+        batches.windows = all(part.capturable for part in parts)
+        # Eager steps are padded too, so that they give the same results.
+        batches.padded = (
+            batches.windows
+            and device.type in RECORDERS
+            and world_size() == 1
+            and not (isinstance(batches, Neighborhoods) and not all(kind.takes_padding for kind in kinds))
+        )
+        self._replays = Replays(device) if batches.padded and settings.cuda_graph else None
         self.optimizer = torch.optim.Adam(
             [parameter for parameter in model.parameters() if parameter.requires_grad],
             lr=settings.lr,
             weight_decay=settings.weight_decay,
             fused=True,
-            capturable=settings.cuda_graph,
+            capturable=self._replays is not None and device.type == "cuda",
         )
         self.loss: nn.Module = model
         if world_size() > 1:
             self.loss = DistributedDataParallel(model, broadcast_buffers=False, find_unused_parameters=True)
 
-    def __call__(self, batch: StepBatch, scores: Tensor | None) -> Tensor:
-        views = [view.compact() for view in draw_views(batch.graph, scores, self.settings)]
-        self.optimizer.zero_grad()
-        with autocast(self.settings, self.device):
-            loss = self.loss(*views, batch)
-        loss.backward()
-        self.optimizer.step()
-        self.model.objective.after_step(self.model.encoder)
-        return loss.detach()
+    @property
+    def replays(self) -> bool:
+        return self._replays is not None
+
+    def begin_epoch(self, scores: Tensor | None, score_subgraph: ScoreSubgraph | None = None) -> None:
+        """`score_subgraph` stands in for `scores` where subgraphs do not say which nodes they have."""
+        self._views = EpochViews.draw(self.batches, scores, self.model.encoder, self.settings)
+        self._score_subgraph = score_subgraph
+        if self._replays is not None:
+            self._replays.share(self._views)
+
+    def __call__(self, pick: Any) -> Tensor:
+        return self._update(self._views, pick) if self._replays is None else self._replays(self._update, pick)
 
     def state(self) -> dict[int, Any]:
         """Adam's moments. Its options follow from the settings, so they are not stored."""
@@ -59,50 +79,19 @@ class Step:
 
     def load_state(self, state: dict[int, Any]) -> None:
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": state})
+        if self._replays is not None:
+            self._replays.forget()
 
-
-class GraphedStep(Step):
-    """Replays the step as one CUDA graph, which saves the host's time for each kernel.
-
-    The batch must be the same graph each time. Scores and anchors are copied into the captured inputs, and
-    the views differ because torch advances its generator at every replay.
-    """
-
-    # These build the sparse patterns, Adam's state and the libraries' workspaces, which capture must not.
-    EAGER_STEPS = 3
-
-    def __init__(self, model: Model, settings: Settings, device: torch.device) -> None:
-        super().__init__(model, settings, device)
-        self._stream = torch.cuda.Stream(device)
-        self._start_over(guided=False)
-
-    def load_state(self, state: dict[int, Any]) -> None:
-        super().load_state(state)
-        self._start_over(guided=False)  # a captured graph would update the tensors that were just replaced
-
-    def _start_over(self, guided: bool) -> None:
-        self._guided, self._eager_steps = guided, 0
-        self._graph: torch.cuda.CUDAGraph | None = None
-
-    def __call__(self, batch: StepBatch, scores: Tensor | None) -> Tensor:
-        if self._guided != (scores is not None):
-            self._start_over(guided=scores is not None)
-        with torch.cuda.device(self.device):
-            if self._eager_steps < self.EAGER_STEPS:
-                self._eager_steps += 1
-                self._stream.wait_stream(torch.cuda.current_stream())
-                with torch.cuda.stream(self._stream):
-                    loss = super().__call__(batch, scores)
-                self._stream.synchronize()
-                return loss
-            if self._graph is None:
-                self._inputs = [None if t is None else t.clone() for t in (batch.anchors, scores)]
-                self._graph = torch.cuda.CUDAGraph()
-                self.optimizer.zero_grad()
-                with torch.cuda.graph(self._graph, stream=self._stream):
-                    self._loss = super().__call__(batch._replace(anchors=self._inputs[0]), self._inputs[1])
-            for captured, current in zip(self._inputs, (batch.anchors, scores), strict=True):
-                if captured is not None and current is not None:
-                    captured.copy_(current)
-            self._graph.replay()
-            return self._loss.clone()
+    def _update(self, shared: EpochViews, pick: Any) -> Tensor:
+        batch = self.batches.batch(pick)
+        if self._score_subgraph is not None:
+            shared, batch = EpochViews(self._score_subgraph(batch.graph)), batch._replace(node_ids=None)
+        views = [view.compact() for view in shared.of(batch, self.settings)]
+        self.optimizer.zero_grad()
+        with autocast(self.settings, self.batches.device):
+            loss = self.loss(*views, batch)
+        del views  # the backward pass keeps only what it needs
+        loss.backward()
+        self.optimizer.step()
+        self.model.objective.after_step(self.model.encoder)
+        return loss.detach()

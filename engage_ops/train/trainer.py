@@ -1,8 +1,10 @@
 """The training loop, which serves every encoder, objective and guide."""
 
+import math
 import os
+import time
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from functools import cached_property
 from numbers import Integral
@@ -14,17 +16,17 @@ from torch import Tensor, nn
 from torch_geometric.data import Data
 from tqdm.auto import tqdm
 
-from .config.parts import CUSTOM, GUIDES, OBJECTIVES, PARTS, VIEWS
+from .config.parts import CUSTOM, GUIDES, OBJECTIVES, PARTS
 from .config.resolve import checked_choices, resolve_device, resolve_settings
 from .config.settings import Settings
 from .config.tuned import version_1_defaults
-from .data.batches import Subgraphs, WholeGraph, make_batches
+from .data.batches import make_batches
 from .data.features import Features
 from .data.inputs import GraphData, collate, has_features, to_graph
 from .data.preparation import Inputs, fit_features
 from .diagnosis import warn_if_at_chance
-from .distributed import join_torchrun, rank, world_size
-from .embedder import Embedder, finite
+from .distributed import join_torchrun, rank
+from .embedder import Embedder, diverged, finite
 from .evaluation.accuracy import Accuracy
 from .evaluation.targets import Targets
 from .guides.built_in import Guide
@@ -35,7 +37,10 @@ from .runs.checkpoint import Checkpoint, Clock, load_weights
 from .runs.identity import data_digest, digest, part_digests
 from .runs.storage import sole_writer
 from .seeding import derive_seed, seeded
-from .step import GraphedStep, Model, Step
+from .step import Model, Step
+
+# How far the progress bar's loss may lag behind replayed steps.
+READ_SECONDS = 0.5
 
 OnEpoch = Callable[["Trainer"], Mapping[str, float] | None]
 
@@ -98,6 +103,7 @@ class Trainer:
         self.labels: Tensor | None = self.data.y
         self.history: list[dict[str, float]] = []  # an entry for each finished epoch
         self._losses: list[Tensor] = []  # of the steps taken in the epoch under way
+        self._unread: list[Tensor] = []  # the losses of finished epochs that `history` does not have yet
         self._stopped = False
         if pretrained is None:
             fitted = features if isinstance(features, Features) else fit_features(self.data, self.settings)
@@ -155,35 +161,12 @@ class Trainer:
             warn_if_at_chance(losses, self._model.objective, self.graph, self.settings)
         return self
 
-    def train_epoch(self, progress: bool = False, after_step: Callable[[], None] | None = None) -> float:
+    def train_epoch(self, after_step: Callable[[], None] = lambda: None) -> float:
         """Trains the next epoch, or the rest of an interrupted one, and returns its mean loss."""
-        # Processes share the scores and the order of the data, and each draws its own views.
-        settings, scorer, epoch = self.settings, self._scorer, len(self.history)
-        since_warmup = epoch - round(settings.warmup * settings.epochs)
-        sampled, taken = isinstance(self._batches, Subgraphs), len(self._losses)
         self._model.train()
-        if since_warmup < 0:
-            scorer.scores = None  # more epochs have made the warm-up longer
-        elif since_warmup % settings.refresh == 0 and not sampled and not taken:
-            with seeded(self.device, self.seed, "scores", epoch):
-                scorer.scores = scorer.score()
-        # Searching all of a large graph would cost more than training on it.
-        scores_for = scorer.fresh_for if sampled and since_warmup >= 0 else scorer.kept_for
-        batches = self._batches.epoch(torch.Generator().manual_seed(derive_seed(self.seed, "order", epoch)))
-        # A second bar appears only when an epoch takes long.
-        bar = tqdm(batches, total=self._batches.steps, leave=False, delay=5, disable=not progress)
-        with seeded(self.device, self.seed, "views", epoch, rank()) as seed_step, tensor_cores(self.device):
-            for step, batch in enumerate(bar):
-                if step >= taken:
-                    self.embedder.calibrated = False
-                    self._losses.append(self._step(batch, scores_for(batch)))
-                    if after_step is not None:
-                        after_step()
-                seed_step(step + 1)
-        losses, self._losses = torch.stack(self._losses), []
-        self.history.append(
-            {"loss": finite(losses, f"the loss of epoch {epoch + 1}", settings).mean().item()}
-        )
+        with tensor_cores(self.device):
+            self._run_epoch(after_step)
+        self._read_losses()
         return self.history[-1]["loss"]
 
     def stop(self) -> None:
@@ -197,13 +180,15 @@ class Trainer:
 
     def node_embeddings(self) -> Tensor:
         """The last layer's output for every node of the training data, at either level."""
-        z = self.embedder.node_embeddings(self.graph)
+        z = finite(self.embedder.node_embeddings(self.graph), "an embedding", self.settings)
         self.embedder.calibrate(self.graph)  # that pass moved the BatchNorm statistics
         return z
 
     def current_scores(self) -> Tensor | None:
         """What the guide makes of the encoder as it is now; None if the views are random."""
-        scores = self._scorer.score()
+        with seeded(self.device, self.seed, "scores", len(self.history)):
+            scores = self._scorer.score()
+        finite(self._scorer.taint(torch.zeros(1)), "an embedding", self.settings)
         self.embedder.calibrate(self.graph)
         return scores
 
@@ -224,6 +209,7 @@ class Trainer:
         """Writes a checkpoint, for `fit`, `Trainer.load` and `load_model`."""
         if rank() > 0:
             return
+        self._read_losses()
         if self._losses:  # within an epoch, whose end may be far away; a diverged run is not worth keeping
             finite(torch.stack(self._losses), "the loss", self.settings)
         else:
@@ -248,7 +234,7 @@ class Trainer:
     def load(cls, path: str | os.PathLike[str], data: GraphData, **arguments: Any) -> "Trainer":
         """A saved trainer, given its training data. Parts of your own must be among `arguments` again."""
         stored = Checkpoint.read(Path(path))
-        settings = replace(stored.settings, cuda_graph=False)
+        settings = replace(stored.settings, cuda_graph=True)
         same = {"settings": settings, "seed": stored.seed, "features": Features(stored.inputs.features)}
         trainer = cls(data, **same | arguments)
         if stored.parts is not None:
@@ -257,24 +243,71 @@ class Trainer:
         return trainer
 
     def _train(self, path: Path | None, progress: bool, on_epoch: OnEpoch | None) -> None:
-        done, epochs, clock = len(self.history), self.settings.epochs, Clock()
-        progress = progress and done < epochs and not self._stopped
+        epochs, clock, read_at = self.settings.epochs, Clock(), time.monotonic()
+        steps, done = self._batches.steps or 0, len(self.history)
+        bar = tqdm(
+            desc=f"seed {self.seed}",
+            initial=done * steps + len(self._losses),
+            total=epochs * steps or None,
+            unit="step",
+            disable=not progress or done >= epochs or self._stopped,
+        )
 
-        def save_if_due() -> None:
+        def after_step() -> None:
+            bar.update()
             if path and clock.due_after_step():
                 self.save(path)
 
-        with tqdm(
-            desc=f"seed {self.seed}", initial=done, total=epochs, unit="epoch", disable=not progress
-        ) as bar:
-            while len(self.history) < epochs and not self._stopped:
-                self.train_epoch(progress, save_if_due)
-                if on_epoch is not None:
-                    self.history[-1] |= {name: float(v) for name, v in (on_epoch(self) or {}).items()}
-                bar.set_postfix(self.history[-1], refresh=False)
-                bar.update()
+        self._model.train()
+        with bar, ExitStack() as stack:
+            stack.callback(self._read_losses)
+            for epoch in range(done, epochs):
+                if self._stopped:
+                    break
+                with tensor_cores(self.device):
+                    self._run_epoch(after_step)
+                # A read waits for the device, so the losses of short epochs are read together.
+                if on_epoch or not self._step.replays or time.monotonic() - read_at >= READ_SECONDS:
+                    self._read_losses()
+                    if on_epoch is not None:
+                        self.history[-1] |= {name: float(v) for name, v in (on_epoch(self) or {}).items()}
+                        self._model.train()
+                    bar.set_postfix({"epoch": f"{epoch + 1}/{epochs}"} | self.history[-1], refresh=False)
+                    read_at = time.monotonic()
                 if path and clock.due_after_epoch():
                     self.save(path)
+
+    def _run_epoch(self, after_step: Callable[[], None]) -> None:
+        # Processes share the scores and the order of the data, and each draws its own views.
+        settings, scorer, taken = self.settings, self._scorer, len(self._losses)
+        epoch = len(self.history) + len(self._unread)
+        since_warmup = epoch - round(settings.warmup * settings.epochs)
+        if since_warmup < 0 or self._scores_subgraphs:
+            scorer.scores = None  # more epochs may have made the warm-up longer
+        elif since_warmup % settings.refresh == 0 and not taken:
+            with seeded(self.device, self.seed, "scores", epoch):
+                scorer.scores = scorer.score()
+        shared = torch.Generator().manual_seed(derive_seed(self.seed, "order", epoch))
+        with seeded(self.device, self.seed, "views", epoch, rank()) as seed_step:
+            self._step.begin_epoch(
+                scorer.scores, scorer.score if self._scores_subgraphs and since_warmup >= 0 else None
+            )
+            seed_step(1)
+            for step, pick in enumerate(self._batches.epoch(shared)):
+                if step >= taken:
+                    self.embedder.calibrated = False
+                    self._losses.append(scorer.taint(self._step(pick)))
+                    after_step()
+                seed_step(step + 2)
+        self._unread.append(torch.stack(self._losses).mean())
+        self._losses = []
+
+    def _read_losses(self) -> None:
+        unread, self._unread = self._unread, []
+        for loss in torch.stack(unread).tolist() if unread else []:
+            if not math.isfinite(loss):
+                raise diverged(f"the loss of epoch {len(self.history) + 1}", self.settings)
+            self.history.append({"loss": loss})
 
     def _build(self, fitted: Inputs, weights: Mapping[str, Tensor] | None = None) -> None:
         settings, own, data = self.settings, self._own, fitted.transform(self.data)
@@ -287,13 +320,12 @@ class Trainer:
             num_features=graph.x.size(1),
             has_features=has_features(data),
             attributes=tuple(graph.attributes()),
-            sampled=isinstance(self._batches, Subgraphs),
         )
         with seeded(self.device, self.seed, "weights"):
             self.embedder = Embedder(settings, inputs, self.device, own.get("encoder"))
             if weights is not None:
                 load_weights(self.encoder, weights, "the pretrained model")
-            trial = next(self._batches.epoch(torch.Generator().manual_seed(0)))
+            trial = self._batches.first()
             network, width = self.embedder.network, self.embedder.try_out(data, graph, trial.graph)
             with float32_by_default():
                 objective = (own.get("objective") or OBJECTIVES[settings.objective])(network, width, settings)
@@ -301,22 +333,9 @@ class Trainer:
         self._scorer = Scorer(
             own["guide"] if "guide" in own else GUIDES[settings.guide], self.embedder, self.graph
         )
-        self._step = self._build_step()
-
-    def _build_step(self) -> Step:
-        if not self.settings.cuda_graph:
-            return Step(self._model, self.settings, self.device)
-        needs = {
-            "a CUDA device": self.device.type == "cuda",
-            "a single process": world_size() == 1,
-            "masked views": VIEWS[self.settings.view1].capturable and VIEWS[self.settings.view2].capturable,
-            "an objective that is capturable": self._model.objective.capturable,
-            "a built-in encoder": self._model.encoder.capturable,
-            "the whole data in each step": isinstance(self._batches, WholeGraph),
-        }
-        if not all(needs.values()):
-            raise ValueError(f"cuda_graph needs {' and '.join(need for need in needs if not needs[need])}")
-        return GraphedStep(self._model, self.settings, self.device)
+        self._step = Step(self._model, self._batches, settings)
+        # A loader that does not say which nodes a subgraph has leaves no way to look their scores up.
+        self._scores_subgraphs = "loader" in own and trial.node_ids is None
 
     @cached_property
     def _data_digest(self) -> str:
@@ -344,4 +363,4 @@ class Trainer:
         self.history, self.embedder.calibrated = stored.history, False
         self._losses = [] if stored.losses is None else list(stored.losses.to(self.device))
         self._stopped = stored.stopped and stored.settings.epochs == self.settings.epochs
-        self._scorer.scores = None if stored.scores is None else stored.scores.to(self.graph.x.device)
+        self._scorer.scores = None if stored.scores is None else stored.scores.to(self.device)

@@ -2,10 +2,14 @@
 
 import pytest
 import torch
+from replay_cases import CASES, losses, trained
 from torch.testing import assert_close
+from torch_geometric.data import Data
 from train_samples import SMALL, communities, molecules
 
 from engage_ops.train import Trainer
+from engage_ops.train.data import devices
+from engage_ops.train.precision import tensor_cores
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
@@ -19,7 +23,7 @@ def sample(encoder):
 @pytest.mark.parametrize("encoder", ["gcn", "gat", "gin"])
 @pytest.mark.parametrize(
     "options",
-    [{}, {"batch_size": 12}, {"precision": "bfloat16"}, {"cuda_graph": True, "objective": "simsiam"}],
+    [{}, {"batch_size": 12}, {"precision": "bfloat16"}, {"objective": "simsiam"}],
 )
 def test_a_gpu_run_learns_and_loads_on_the_cpu(encoder, options, tmp_path):
     path = tmp_path / "run.pt"
@@ -30,19 +34,39 @@ def test_a_gpu_run_learns_and_loads_on_the_cpu(encoder, options, tmp_path):
     )
 
 
-@pytest.mark.parametrize("encoder", ["gcn", "gat", "gin"])
-def test_a_cuda_graph_follows_the_eager_steps(encoder):
-    options = ON_GPU | {"encoder": encoder, "guide": "random", "epochs": 8, "lr": 1e-4}
-    eager, graphed = (
-        [
-            entry["loss"]
-            for entry in Trainer(sample(encoder), cuda_graph=on, **options).fit(progress=False).history
-        ]
-        for on in (False, True)
-    )
-    assert graphed == pytest.approx(eager, rel=1e-3)
+@pytest.mark.parametrize("case", CASES)
+def test_replayed_steps_follow_eager_ones_and_repeat_their_bits(case):
+    eager, replayed, again = (trained(case, device="cuda", cuda_graph=on) for on in (False, True, True))
+    assert replayed._step.replays and not eager._step.replays
+    assert losses(replayed) == pytest.approx(losses(eager), rel=1e-3, abs=1e-4)
+    assert losses(again) == losses(replayed) and torch.equal(again.embed(), replayed.embed())
 
 
-def test_a_sampled_graph_stays_on_the_host():
-    trainer = Trainer(communities(), fanout=(3, 2), batch_size=60, **ON_GPU).fit(progress=False)
+@pytest.mark.parametrize("case", ["gcn-whole", "gin-batches", "gcn-sampled"])
+def test_an_epoch_waits_for_the_device_once(case, request):
+    trainer = trained(case, device="cuda", refresh=1)
+    request.addfinalizer(lambda: torch.cuda.set_sync_debug_mode("default"))
+    torch.cuda.set_sync_debug_mode("error")
+    with tensor_cores(trainer.device):
+        trainer._run_epoch(lambda: None)  # all but the read of the loss
+
+
+@pytest.mark.filterwarnings("error:.*parse")
+@pytest.mark.parametrize(
+    ("data", "method"),
+    [
+        (Data(torch.eye(2), torch.tensor([[0, 0, 0, 1, 1], [1, 1, 1, 0, 0]])), None),
+        (molecules()[-1], "MVGRL"),
+    ],
+)
+def test_repeated_entries_train_without_a_warning(data, method):
+    assert Trainer(data, method=method, **ON_GPU).fit(progress=False).embed().isfinite().all()
+
+
+@pytest.mark.parametrize("case", ["gcn-sampled", "gin-batches"])
+def test_data_that_does_not_fit_stays_on_the_host(case, monkeypatch):
+    assert trained(case, device="cuda").graph.x.is_cuda
+    monkeypatch.setattr(devices, "WORKING_COPIES", 2**40)
+    trainer = trained(case, device="cuda")
     assert not trainer.graph.x.is_cuda and trainer.embed().isfinite().all()
+    assert trainer._step.replays == (case == "gcn-sampled")

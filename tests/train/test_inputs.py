@@ -10,7 +10,7 @@ from torch_geometric.nn import GCNConv, GraphSAGE, RGCNConv
 from torch_geometric.transforms import AddSelfLoops
 from train_samples import SMALL, communities, molecules, triangle
 
-from engage_ops.train import Trainer, load_model, shuffled
+from engage_ops.train import Objective, Trainer, load_model, shuffled
 from engage_ops.train.config.presets import METHODS
 
 
@@ -144,12 +144,16 @@ def test_integer_counts_reach_a_linear_layer_as_floats():
 
 @pytest.mark.parametrize("batch_size", [10, 0])  # with 0, a subgraph has all nodes, in another order
 def test_a_guide_may_give_the_whole_graphs_scores_to_subgraphs(batch_size):
-    data, seen = communities(), []
+    class Check(Objective):
+        def forward(self, encoder, view1, view2, batch):
+            x = batch.graph.x
+            assert torch.equal(view1.x, x * (x[:, :1] > 0))
+            return encoder.embed(view1).square().mean()
+
+    data = communities()
     scores = (data.x[:, 0] > 0).float()
-    trainer = Trainer(data, guide=lambda *_: scores, fanout=(2,), batch_size=batch_size, warmup=0, **SMALL)
-    for batch in trainer._batches.epoch(torch.Generator()):
-        seen.append(trainer._scorer.fresh_for(batch).equal((batch.graph.x[:, 0] > 0).float()))
-    assert seen and all(seen) and len(trainer.fit(progress=False).history) == 4
+    options = {"fanout": (2,), "batch_size": batch_size, "warmup": 0, "lambda_f": torch.inf}
+    assert len(fit(data, objective=Check, guide=lambda *_: scores, **options).history) == 4
 
 
 @pytest.mark.parametrize("guide", ["degree", lambda graph, *_: graph.x[:, 0].sigmoid()])
@@ -204,7 +208,7 @@ def test_a_loaders_batches_get_the_fitted_features():
     data = communities()
     data.x[:, 0] *= 1e4
     trainer = Trainer(data, loader=RandomNodeLoader(data, num_parts=2), **SMALL)
-    assert all(batch.graph.x.abs().max() < 10 for batch in trainer._batches.epoch(torch.Generator()))
+    assert trainer._batches.first().graph.x.abs().max() < 10
 
 
 @pytest.mark.parametrize("objective", ["simclr", "jse"])

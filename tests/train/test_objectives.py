@@ -49,7 +49,7 @@ def jensen_shannon(true_logits, false_logits):
 
 def test_jse_within_one_graph(monkeypatch):
     objective, _, loss, _, h1, h2 = setup("jse", "node")
-    monkeypatch.setattr(torch, "randperm", lambda count, device: torch.tensor([0, 0, 1, 1, 2, 2, 3]))
+    monkeypatch.setattr(torch.Tensor, "argsort", lambda *_, **__: torch.tensor([0, 0, 1, 1, 2, 2, 3]))
     terms = []
     for nodes, other in ((h1, h2), (h2, h1)):
         summary = objective.bilinear.weight @ other.mean(0).sigmoid()

@@ -55,7 +55,7 @@ def test_seeds_of_other_data_are_not_averaged(train, out, tiny_root, capsys, par
 
 def test_a_run_stopped_before_its_first_checkpoint_resumes_as_it_was_asked(train, resume, out, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(Trainer, "train_epoch", failing(KeyboardInterrupt))
+        patch.setattr(Trainer, "_run_epoch", failing(KeyboardInterrupt))
         assert train("--epochs", "3", "--widths", "5", "--seeds", "2", "--few", "4") == 130
     assert resume() == 0
     stored = results(out)
@@ -80,7 +80,7 @@ def test_a_second_run_in_the_folder_is_refused(train, out, monkeypatch, capsys):
     ("owner", "name", "error"),
     [
         (np, "save", OSError(errno.ENOSPC, "No space left on device")),
-        (Trainer, "train_epoch", KeyboardInterrupt),
+        (Trainer, "_run_epoch", KeyboardInterrupt),
     ],
 )
 def test_the_old_run_stays_until_the_new_one_is_whole(
@@ -110,8 +110,8 @@ def test_a_swap_that_was_cut_short_is_finished_by_the_next_run(train, resume, ou
 
 def test_more_epochs_continue_the_first_seed(train, resume, out, monkeypatch):
     train("--epochs", "4")
-    epoch, trained = Trainer.train_epoch, []
-    monkeypatch.setattr(Trainer, "train_epoch", lambda *arguments: trained.append(epoch(*arguments)))
+    epoch, trained = Trainer._run_epoch, []
+    monkeypatch.setattr(Trainer, "_run_epoch", lambda *arguments: trained.append(epoch(*arguments)))
     assert resume("--epochs", "8") == 0
     assert len(trained) == 4 and len(load_run(out).history) == 8 == results(out)["settings"]["epochs"]
 
@@ -122,7 +122,7 @@ def test_a_read_only_folder_is_refused_before_training(train, out, monkeypatch, 
         monkeypatch.setattr(
             storage, "TemporaryFile", failing(PermissionError(errno.EACCES, "Permission denied"))
         )
-    monkeypatch.setattr(Trainer, "train_epoch", failing(AssertionError))
+    monkeypatch.setattr(Trainer, "_run_epoch", failing(AssertionError))
     assert train() == 1 and "Permission denied" in capsys.readouterr().err
 
 

@@ -113,7 +113,8 @@ def test_batch_norm_statistics_come_from_clean_data(batch_size, tolerance):
     trainer = fit(graphs, batch_size=batch_size, max_degree=0, guide="random", edge_drop=0.8)
     norm, inputs = trainer.encoder.after[0][1], []
     norm.register_forward_pre_hook(lambda _, args: inputs.append(args[0]))
-    trainer.embed()
+    whole = trainer.embedder.transform(Batch.from_data_list(graphs))
+    trainer.encoder(whole.x, whole.edge_index)
     assert_close(norm.running_mean, torch.cat(inputs).mean(0), rtol=1e-4, atol=1e-5)
     assert_close(norm.running_var, torch.cat(inputs).var(0), rtol=tolerance, atol=1e-5)
 
@@ -175,7 +176,7 @@ def test_subgraphs_without_features_keep_their_degrees():
     edges = triangle().edge_index
     part = Data(edge_index=edges[:, :2], n_id=torch.tensor([0, 1]), num_nodes=2)
     trainer = Trainer(Data(edge_index=edges, num_nodes=3), loader=[part], **SMALL)
-    (batch,) = trainer._batches.epoch(torch.Generator())
+    batch = trainer._batches.first()
     assert batch.graph.x.argmax(1).tolist() == [2, 2] and part.x is None
 
 
@@ -229,7 +230,6 @@ def test_divergence_names_its_cause(guide):
         (triangle(), {"encoder": GCNConv(3, 2, cached=True)}, "cached=True"),
         (triangle(), {"seed": -1}, "seed must be"),
         (triangle(), {"device": "cuda:99"}, "not available"),
-        (triangle(), {"cuda_graph": True}, "cuda_graph needs a CUDA device"),
         (triangle(), {"encoder": "gat", "heads": 3}, "multiples of heads=3"),
         (triangle(), {"loader": iter([triangle()])}, "anew for each epoch"),
         (triangle(), {"guide": lambda *_: torch.rand(2)}, "must return 3 scores"),

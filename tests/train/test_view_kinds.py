@@ -85,7 +85,7 @@ def test_diffusion_is_personalised_pagerank():
 
 def test_batches_take_their_part_of_one_diffusion():
     whole = Trainer(molecules(), method="MVGRL", batch_size=8, **SMALL).graph
-    part, _ = whole.select(torch.tensor([7, 2, 20]))
+    part, *_ = whole.select(torch.tensor([7, 2, 20]))
     again = diffusion.diffuse(part)
     assert_close((part.diffused.edge_index, part.diffused.edge_weight), (again.edge_index, again.edge_weight))
 

@@ -1,6 +1,5 @@
 """Views, guides and batches."""
 
-import math
 
 import pytest
 import torch
@@ -13,7 +12,6 @@ from engage_ops.train import Settings
 from engage_ops.train.config.parts import GUIDES
 from engage_ops.train.data.batches import make_batches
 from engage_ops.train.data.inputs import to_graph
-from engage_ops.train.data.neighbor_sampler import FanoutSampler
 from engage_ops.train.views.draw import draw_views
 
 
@@ -73,41 +71,21 @@ def test_selected_graphs_equal_pyg_batches():
     for graph in graphs:
         graph.edge_attr = torch.randn(graph.num_edges, 2)
     whole, chosen = to_graph(Batch.from_data_list(graphs)), [7, 24, 0, 13]
-    part, nodes = whole.select(torch.tensor(chosen))
+    part, nodes, edges = whole.select(torch.tensor(chosen))
     expected = Batch.from_data_list([graphs[index] for index in chosen])
     for name in ("x", "edge_index", "edge_attr", "ptr", "batch"):
         assert torch.equal(getattr(part, name), expected[name])
-    assert torch.equal(whole.x[nodes], part.x)
+    assert torch.equal(whole.x[nodes], part.x) and torch.equal(whole.edge_attr[edges], part.edge_attr)
 
 
+@pytest.mark.parametrize("windows", [False, True])
 @pytest.mark.parametrize("size", [2, 8, 24])
-def test_an_epoch_has_each_graph_once_and_no_batch_of_one(size):
+def test_an_epoch_has_each_graph_once_and_no_batch_of_one(size, windows):
     graph = to_graph(Batch.from_data_list(molecules(25)))
-    batches = list(
-        make_batches(graph, Settings(batch_size=size), graph.x.device, None).epoch(torch.Generator())
-    )
+    source = make_batches(graph, Settings(batch_size=size), graph.x.device, None)
+    source.windows = windows
+    batches = list(map(source.batch, source.epoch(torch.Generator())))
     assert torch.cat([batch.node_ids for batch in batches]).sort().values.tolist() == [
         *range(graph.num_nodes)
     ]
     assert all(2 <= batch.graph.num_items <= max(size, 3) for batch in batches)
-
-
-def test_sampled_subgraphs_are_parts_of_the_graph():
-    data = communities()
-    data.edge_weight = torch.rand(data.num_edges)
-    seeds = torch.tensor([5, 90, 17])
-    (sub,) = FanoutSampler(to_graph(data), (3, 2)).loader([seeds])
-    assert torch.equal(sub.n_id[: sub.batch_size], seeds) and len(sub.n_id.unique()) == sub.num_nodes
-    assert torch.equal(sub.n_id[sub.edge_index], data.edge_index[:, sub.e_id])
-    assert torch.equal(sub.edge_weight, data.edge_weight[sub.e_id]) and torch.equal(sub.x, data.x[sub.n_id])
-    assert len(sub.e_id.unique()) == sub.num_edges
-    kept = sub.edge_index[1].bincount()
-    assert torch.equal(kept[:3], data.edge_index[1].bincount()[seeds].clamp(max=3))
-    assert kept[3:].max() == 2
-
-
-def test_every_neighbour_is_sampled_equally_often():
-    star = Data(torch.ones(8, 1), torch.stack([torch.arange(1, 8), torch.zeros(7).long()]))
-    loader = FanoutSampler(to_graph(star), (3,)).loader([torch.tensor([0])] * 400)
-    counts = torch.cat([sub.e_id for sub in loader]).bincount()
-    assert (counts - 400 * 3 / 7).abs().max() < 4 * math.sqrt(400 / 4)

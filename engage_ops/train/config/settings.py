@@ -64,6 +64,11 @@ class Settings:
     lambda_e: float = _setting(0.0, "edges scoring above mean + lambda_e * std stay in both views", NUMBER)
     lambda_f: float = _setting(0.0, "the same for the features of nodes", NUMBER)
     k: int = _setting(4, "nearest neighbours that smooth SAM", NOT_NEGATIVE)
+    search_rows: int = _setting(
+        0,
+        "SAM looks for neighbours among this many nodes or graphs; 0 bounds it by their number",
+        NOT_NEGATIVE,
+    )
     per_graph: bool = _setting(False, "one threshold per graph instead of one per batch")
     undirected: bool = _setting(True, "both directions of an edge share one draw")
     refresh: int = _setting(5, "epochs between two computations of the scores", POSITIVE)
@@ -75,9 +80,12 @@ class Settings:
     fanout: tuple[int, ...] = _setting(
         (), "train on subgraphs, sampling this many neighbours at each hop", OPTIONAL_SIZES
     )
+    epoch_steps: int = _setting(
+        0, "with fanout, the most steps in an epoch; 0 covers every node", NOT_NEGATIVE
+    )
     precision: str = _setting("float32", "type of the dense products", choices=("float32", "bfloat16"))
     recompute: bool = _setting(False, "save memory by computing each layer again in the backward pass")
-    cuda_graph: bool = _setting(False, "replay each full-batch step as one CUDA graph")
+    cuda_graph: bool = _setting(True, "on a GPU, replay steps as CUDA graphs where they can be")
 
     def __post_init__(self) -> None:
         for setting in fields(self):

@@ -5,26 +5,31 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.utils import cumsum, subgraph
 
 from engage_ops.model_arguments import EDGE_ARGUMENTS
-
-from .sparse import Pattern, SparseMatrix
+from engage_ops.ops.sparse import Pattern, SparseMatrix
 
 # Below this share of non-zero features, the CPU's sparse product beats the dense one.
 SPARSE_DENSITY = 0.1
 SPARSE_MIN_FEATURES = 128
 ALL = slice(None)
 
+InputRows = Tensor | SparseMatrix
+
 
 class SparseFeatures(NamedTuple):
-    """The non-zero features. Entry `e` is number `slots[e]` of its row, and no row has more than `width`."""
+    """The non-zero features. Entry `e` has the place `slots[e]` in a matrix of `width` places a row."""
 
     matrix: SparseMatrix
     slots: Tensor
     width: int
+
+    def where(self, marks: Tensor, places: Tensor) -> SparseMatrix:
+        """With the entries whose place is marked."""
+        assert self.matrix.values is not None
+        return self.matrix._replace(values=self.matrix.values * marks.index_select(0, places))
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +44,8 @@ class Graph:
     diffused: "Graph | None" = None  # the same nodes with the edges of the diffusion view
     edge_type: Tensor | None = None
     node_type: Tensor | None = None
+    # [1]. A replayed step has fixed shapes, so its nodes from this one on are padding, linked to no other.
+    real_nodes: Tensor | None = None
 
     @property
     def num_nodes(self) -> int:
@@ -59,8 +66,8 @@ class Graph:
         """The view that hides nothing."""
         return View(self, self.x if self.sparse_x is None else self.sparse_x.matrix)
 
-    def select(self, graphs: Tensor) -> tuple["Graph", Tensor]:
-        """The chosen graphs side by side, and the rows that their nodes have here."""
+    def select(self, graphs: Tensor) -> tuple["Graph", Tensor, Tensor]:
+        """The chosen graphs side by side, and the places that their nodes and their edges have here."""
         assert self.ptr is not None
         nodes, ptr = concatenate_ranges(self.ptr, graphs)
         edges, edge_ptr = concatenate_ranges(self._edge_ptr, graphs)
@@ -68,7 +75,7 @@ class Graph:
         edge_index = self.edge_index.gather(1, edges.expand(2, -1)).add_(shift)
         diffused = self.diffused and self.diffused.select(graphs)[0]
         x = self.x.index_select(0, nodes)
-        return Graph(x, edge_index, ptr, **self.attributes(nodes, edges), diffused=diffused), nodes
+        return Graph(x, edge_index, ptr, **self.attributes(nodes, edges), diffused=diffused), nodes, edges
 
     def induced(self, nodes: Tensor) -> "Graph":
         """The same graphs with only the marked nodes, and the edges among those."""
@@ -82,50 +89,106 @@ class Graph:
         rows = {**dict.fromkeys(EDGE_ARGUMENTS, edges), "node_type": nodes}
         return {name: getattr(self, name)[rows[name]] for name in rows if getattr(self, name) is not None}
 
+    def threshold_ptr(self, per_graph: bool) -> Tensor | None:
+        """The `ptr` of the mask operators: which nodes share a threshold. Padding has one of its own."""
+        if self.real_nodes is None:
+            return self.ptr if per_graph else None
+        starts = self.offsets if per_graph else self.offsets[:: len(self.offsets) - 1]
+        return torch.cat([starts, starts.new_full((1,), self.num_nodes)])
+
+    @cached_property
+    def offsets(self) -> Tensor:
+        """`ptr`, also for a single graph. It ends where the padding begins."""
+        if self.ptr is not None:
+            return self.ptr
+        return torch.arange(2, device=self.x.device) * (
+            self.num_nodes if self.real_nodes is None else self.real_nodes
+        )
+
     @cached_property
     def sizes(self) -> Tensor:
         """The number of nodes in each graph."""
-        return self.edge_index.new_tensor([self.num_nodes]) if self.ptr is None else self.ptr.diff()
+        return self.offsets.diff()
+
+    @cached_property
+    def divisors(self) -> Tensor:
+        """`sizes` as a column of floats, with 1 for an empty graph."""
+        return self.sizes.clamp(min=1).float()[:, None]
+
+    @cached_property
+    def is_real(self) -> Tensor | None:
+        """Marks the nodes that are not padding; None if there is none."""
+        if self.real_nodes is None:
+            return None
+        return torch.arange(self.num_nodes, device=self.x.device) < self.real_nodes
 
     @cached_property
     def batch(self) -> Tensor:
-        """The graph of each node."""
-        if self.ptr is None:
-            return self.edge_index.new_zeros(self.num_nodes)
-        return torch.repeat_interleave(self.ptr.diff(), output_size=self.num_nodes)
+        """The graph of each node. Padding comes after the last."""
+        if self.real_nodes is None:
+            return torch.repeat_interleave(self.sizes, output_size=self.num_nodes)
+        return torch.searchsorted(
+            self.offsets[1:], torch.arange(self.num_nodes, device=self.x.device), right=True
+        )
 
     @cached_property
     def adjacency(self) -> Pattern:
-        """Targets by sources: an entry for each edge, then a self-loop for each node."""
-        loops = torch.arange(self.num_nodes, device=self.x.device)
-        sources, targets = (torch.cat([ends, loops]) for ends in self.edge_index)
-        return Pattern(targets, sources, (self.num_nodes, self.num_nodes))
+        """Targets by sources, with an entry for each edge."""
+        return Pattern(self.edge_index[1], self.edge_index[0], (self.num_nodes, self.num_nodes))
+
+    @cached_property
+    def host_sizes(self) -> Tensor:
+        """`sizes` where batches are planned, so that planning does not wait for the device."""
+        return self.sizes.cpu()
 
     @cached_property
     def sparse_x(self) -> SparseFeatures | None:
-        """`x` without its zeros, where that is faster (bags of words on the CPU)."""
+        """`x` without its zeros, where that is faster (one graph's bags of words on the CPU)."""
         x = self.x
-        if x.is_cuda or x.size(1) < SPARSE_MIN_FEATURES or x.count_nonzero() > SPARSE_DENSITY * x.numel():
+        if x.is_cuda or self.ptr is not None or x.size(1) < SPARSE_MIN_FEATURES:
+            return None
+        if x.count_nonzero() > SPARSE_DENSITY * x.numel():
             return None
         rows, columns = x.nonzero().T
         counts = rows.bincount(minlength=len(x))
-        slots = torch.arange(len(rows)) - cumsum(counts)[rows]
-        matrix = SparseMatrix(Pattern(rows, columns, (len(x), x.size(1))), x[rows, columns])
-        return SparseFeatures(matrix, slots, int(counts.max()))
+        width = int(counts.max())
+        slots = torch.arange(len(rows)) - cumsum(counts)[rows] + rows * width
+        matrix = SparseMatrix(Pattern(rows, columns, (len(x), x.size(1))), x[None, rows, columns])
+        return SparseFeatures(matrix, slots, width)
 
     @cached_property
     def _edge_ptr(self) -> Tensor:
         return cumsum(self.batch[self.edge_index[0]].bincount(minlength=self.num_items))
 
 
+class Edges(NamedTuple):
+    """The edges of one or more views of a graph, as a built-in encoder reads them."""
+
+    matrix: SparseMatrix
+    features: Tensor | None = None  # [views, nodes, width]: the sums of each node's incoming edges' features
+
+    def view(self, number: int) -> "Edges":
+        features = (
+            self.features if self.features is None else self.features[number % len(self.features), None]
+        )
+        return Edges(self.matrix.view(number), features)
+
+    def window(self, nodes: Tensor) -> "Edges":
+        features = None if self.features is None else self.features[:, nodes]
+        return Edges(self.matrix._replace(window=nodes), features)
+
+
 class View(NamedTuple):
     """A graph with other features, and with only the edges where `edge_mask` is True."""
 
     graph: Graph
-    x: Tensor | SparseMatrix
+    x: InputRows
     edge_mask: Tensor | None = None
     kept_nodes: Tensor | None = None  # of a sampled view; the others have lost their edges
     hidden_nodes: Tensor | None = None  # those that have lost all their features
+    # Of a `Window`, in place of its own edges and mask: those of both views, of which this is view `side`.
+    edges: Edges | None = None
+    side: int = 0
 
     def compact(self) -> "View":
         """Without the nodes that were sampled away. At node level they stay, so that rows still pair up."""
@@ -135,7 +198,8 @@ class View(NamedTuple):
 
     def with_shuffled_rows(self) -> "View":
         """Each node has the features of a random other."""
-        order = torch.randperm(self.graph.num_nodes, device=self.graph.x.device)
+        keys, is_real = self.graph.x.new_empty(self.graph.num_nodes).uniform_(), self.graph.is_real
+        order = (keys if is_real is None else keys.where(is_real, 1)).argsort(stable=True)
         if isinstance(self.x, Tensor):
             return self._replace(x=self.x[order])
         pattern = self.x.pattern
@@ -144,7 +208,7 @@ class View(NamedTuple):
         )
 
     def dense_x(self) -> Tensor:
-        return self.x if isinstance(self.x, Tensor) else self.x.to_dense()
+        return self.x if isinstance(self.x, Tensor) else self.x.to_dense()[0]
 
     def edge_values(self) -> Tensor:
         """1.0 for each edge that is kept, and 0.0 for the others."""
@@ -153,10 +217,13 @@ class View(NamedTuple):
         return self.edge_mask.float()
 
 
-def concatenate_ranges(ptr: Tensor, chosen: Tensor) -> tuple[Tensor, Tensor]:
-    """`ptr[i]:ptr[i + 1]` for each chosen `i`, end to end, and where each begins in the result."""
+def concatenate_ranges(ptr: Tensor, chosen: Tensor, total: int | None = None) -> tuple[Tensor, Tensor]:
+    """`ptr[i]:ptr[i + 1]` for each chosen `i`, end to end, and where each begins in the result.
+
+    Given the `total` length, it does not wait for the device.
+    """
     starts = ptr.index_select(0, chosen)
     sizes = ptr[1:].index_select(0, chosen) - starts
-    offsets = F.pad(sizes.cumsum(0), (1, 0))
-    shifts = (starts - offsets[:-1]).repeat_interleave(sizes)
+    offsets = cumsum(sizes)
+    shifts = (starts - offsets[:-1]).repeat_interleave(sizes, output_size=total)
     return shifts.add_(torch.arange(shifts.size(0), device=ptr.device)), offsets

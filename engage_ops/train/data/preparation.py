@@ -22,7 +22,6 @@ class Inputs:
     has_features: bool = False
     attributes: tuple[str, ...] = ()  # the optional tensors that the data had
     x_like: Tensor | None = None  # see `Custom`
-    sampled: bool = False  # whether the graph stayed off the device
 
     def transform(self, data: Data) -> Data:
         """`data` with the columns of the training data, through the fitted features."""

@@ -3,16 +3,16 @@
 from itertools import pairwise
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.nn import GATConv
-from torch_geometric.utils import softmax
+
+from engage_ops.ops.attention import attend
+from engage_ops.ops.sparse import SparseMatrix
 
 from ..config.settings import Settings
-from ..data.graph import View
-from ..data.sparse import SparseMatrix
+from ..data.graph import Edges, Graph, InputRows
 from .base import take_rows
-from .stack import Features, Stack, activations, store_by_column
+from .stack import Stack, activations, project, store_by_column
 
 
 class GAT(Stack):
@@ -27,19 +27,16 @@ class GAT(Stack):
         store_by_column(convs[0].lin)
         super().__init__(convs, activations(settings), settings)
 
-    def _adjacency_values(self, view: View) -> Tensor:
-        """What is added to the attention logits: 0 for an edge that counts, else minus infinity."""
-        sources, targets = view.graph.edge_index
-        return F.pad((view.edge_values() * (sources != targets)).log(), (0, view.graph.num_nodes))
+    def _edges(self, graph: Graph, kept: Tensor | None) -> Edges:
+        """GATConv replaces the graph's own loops by one for each node."""
+        counted = ~graph.adjacency.is_loop[None] if kept is None else kept & ~graph.adjacency.is_loop
+        return Edges(SparseMatrix(graph.adjacency, counted.float(), graph.x.new_ones(1, graph.num_nodes)))
 
-    def _convolve(self, conv: GATConv, x: Features, adjacency: SparseMatrix, rows: Tensor | None) -> Tensor:
-        pattern = adjacency.pattern
-        projected = x @ conv.lin.weight.T
-        outputs = []
-        for head, messages in enumerate(projected.chunk(conv.heads, dim=1)):
-            ends = (messages @ torch.stack([conv.att_src[0, head], conv.att_dst[0, head]], dim=1)).float()
-            logits = ends[:, 0].index_select(0, pattern.columns) + ends[:, 1].index_select(0, pattern.rows)
-            logits = F.leaky_relu(logits, conv.negative_slope) + adjacency.values
-            attention = softmax(logits, pattern.rows.long(), num_nodes=pattern.shape[0])
-            outputs.append(take_rows(SparseMatrix(pattern, attention) @ messages, rows))
-        return torch.cat(outputs, dim=1).add_(conv.bias)
+    def _convolve(self, conv: GATConv, x: InputRows, matrix: SparseMatrix, rows: Tensor | None) -> Tensor:
+        # [views, heads, nodes, width]
+        messages = (
+            project(x, conv.lin.weight).float().unflatten(2, (conv.heads, -1)).transpose(1, 2).contiguous()
+        )
+        terms = (messages @ torch.stack([conv.att_src, conv.att_dst], dim=3)).float()
+        out = attend(matrix, messages.flatten(0, 1), terms.flatten(0, 1), conv.negative_slope)
+        return take_rows(out, rows).unflatten(0, (-1, conv.heads)).transpose(1, 2).flatten(2) + conv.bias

@@ -6,10 +6,14 @@ import torch
 from torch import Tensor
 from torch_geometric.nn import GCNConv, SGConv
 
+from engage_ops.ops.sparse import SparseMatrix, gcn_matrix
+
 from ..config.settings import Settings
-from ..data.graph import View
-from ..data.sparse import SparseMatrix
-from .stack import Features, Stack, activations, propagate_and_project, store_by_column
+from ..data.graph import Edges, Graph, InputRows
+from .stack import Stack, activations, project, store_by_column
+
+# Gathering an element costs about as much as this many multiplications in a dense product.
+GATHER_COST = 16
 
 
 class GCN(Stack):
@@ -23,19 +27,32 @@ class GCN(Stack):
         store_by_column(convs[0].lin)
         super().__init__(convs, activations(settings), settings)
 
-    def _adjacency_values(self, view: View) -> Tensor:
-        graph, kept = view.graph, view.edge_values()
-        sources, targets = graph.edge_index
-        loops = kept.new_zeros(graph.num_nodes).index_add_(0, targets, kept * (sources == targets))
-        weights = kept if graph.edge_weight is None else kept * graph.edge_weight
-        values = torch.cat([weights, (loops == 0).float()])
-        rows, columns = graph.adjacency.rows, graph.adjacency.columns
-        degrees = torch.zeros_like(loops).index_add_(0, rows, values)
-        scale = degrees.rsqrt().masked_fill_(degrees == 0, 0)
-        return values * scale.index_select(0, rows) * scale.index_select(0, columns)
+    def _edges(self, graph: Graph, kept: Tensor | None) -> Edges:
+        return Edges(gcn_matrix(graph.adjacency, kept, graph.edge_weight, graph.x))
 
     def _convolve(
-        self, conv: GCNConv | SGConv, x: Features, adjacency: SparseMatrix, rows: Tensor | None
+        self, conv: GCNConv | SGConv, x: InputRows, matrix: SparseMatrix, rows: Tensor | None
     ) -> Tensor:
-        bias = conv.bias if self.hops == 1 else conv.lin.bias
-        return propagate_and_project(adjacency, x, conv.lin.weight, bias, rows, self.hops)
+        def propagate(values: Tensor) -> Tensor:
+            values = (
+                values.float()
+            )  # sums over many neighbours need it, whatever the dense products' precision
+            for _ in range(self.hops - 1):
+                values = matrix @ values
+            return matrix.product(values, rows)
+
+        weight, bias = conv.lin.weight, conv.bias if self.hops == 1 else conv.lin.bias
+        if isinstance(x, Tensor) and self._propagates_first(x, len(weight), matrix, rows):
+            return project(propagate(x), weight, bias)
+        return propagate(project(x, weight)).add_(bias)
+
+    def _propagates_first(self, x: Tensor, outputs: int, matrix: SparseMatrix, rows: Tensor | None) -> bool:
+        """Whether that is cheaper. The product then has only the chosen rows, and x no gradient."""
+        _, nodes, inputs = x.shape
+        share = 1 if rows is None else len(rows) / nodes
+        column = (
+            GATHER_COST * (1 + len(matrix.pattern.rows) / matrix.pattern.shape[0]) * (self.hops - 1 + share)
+        )
+        passes = 2 if torch.is_grad_enabled() else 1
+        first = inputs * (column * (1 + x.requires_grad) + share * outputs * passes)
+        return first <= outputs * (column + inputs) * passes

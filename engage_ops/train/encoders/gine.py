@@ -4,16 +4,17 @@ That is linear in the edges, so a node needs only the sum of its edges' features
 """
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.utils.checkpoint import checkpoint
 from torch_geometric.nn import Linear
 from torch_geometric.utils import scatter
 
+from engage_ops.ops.sparse import SparseMatrix
+
 from ..config.settings import Settings
-from ..data.graph import View
-from ..data.sparse import Pattern, SparseMatrix
+from ..data.graph import Edges, Graph
 from .gin import GIN
-from .stack import Features, propagate_and_project
+from .stack import FEATURE_MULTIPLE, widened
 
 
 class GINE(GIN):
@@ -33,30 +34,19 @@ class GINE(GIN):
             x = after(second(activation(x + edge_layer(sums))))
         return x
 
-    def layers(self, view: View, last_rows: Tensor | None = None) -> list[Tensor]:
-        graph = view.graph
-        targets = graph.edge_index[1]
-        incidence = Pattern(
-            targets, torch.arange(len(targets), device=targets.device), (graph.num_nodes, len(targets))
+    def _edges(self, graph: Graph, kept: Tensor | None) -> Edges:
+        matrix, features = (
+            super()._edges(graph, kept).matrix,
+            self._edge_features(graph.edge_attr, graph.edge_index),
         )
-        sums = SparseMatrix(incidence, view.edge_values()) @ self._edge_features(
-            graph.edge_attr, graph.edge_index
-        )
-        adjacency = SparseMatrix(graph.adjacency, self._adjacency_values(view))
+        if nn.parameter.is_lazy(self.edge_layers[0].weight):
+            for layer in self.edge_layers:
+                layer(features[:0])
+        features = F.pad(features, (0, -features.size(1) % FEATURE_MULTIPLE))
+        return Edges(matrix, SparseMatrix(graph.adjacency.by_entry(), matrix.values).multiply(features[None]))
 
-        def layer(i: int, x: Features) -> Tensor:
-            first, activation, second = self.convs[i].nn
-            x = propagate_and_project(adjacency, x, first.weight, first.bias, None)
-            return self.after[i](second(activation(x + self.edge_layers[i](sums))))
-
-        outputs: list[Tensor] = []
-        for i in range(len(self.convs)):
-            x = outputs[-1] if outputs else view.x
-            if self.recompute and torch.is_grad_enabled():
-                outputs.append(checkpoint(layer, i, x, use_reentrant=False, preserve_rng_state=False))
-            else:
-                outputs.append(layer(i, x))
-        return outputs
+    def _edge_weight(self, layer: int, width: int) -> Tensor:
+        return widened(self.edge_layers[layer].weight, width)  # type: ignore[arg-type]
 
     def _edge_features(self, edge_attr: Tensor | None, edge_index: Tensor) -> Tensor:
         """With a constant, whose weights are the learned token that a masked neighbour still sends."""

@@ -1,12 +1,13 @@
-"""From a row per node to a row per graph."""
+"""From a row per node to a row per graph, and back. Both also take a leading dimension of views."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from engage_ops.ops import native
+from engage_ops.ops.batch_norm import graph_means
 
 from ..data.graph import Graph
 
@@ -16,26 +17,45 @@ SIZE_WEIGHT = 0.25
 
 def pool(graph: Graph, layers: Sequence[Tensor], readout: str) -> Tensor:
     """Each graph's nodes pooled in each of the layers, side by side."""
-    means = _Means.apply(graph, *layers)
+    return from_means(
+        graph, torch.cat([_Means.apply(layer.float(), graph) for layer in layers], dim=-1), readout
+    )
+
+
+def from_means(graph: Graph, means: Tensor, readout: str) -> Tensor:
     if readout == "mean":
         return means
-    sizes = graph.sizes.clamp(min=1)[:, None]
     if readout == "mean-size":
-        return means + SIZE_WEIGHT * sizes.float().log()
+        return means + SIZE_WEIGHT * graph.divisors.log()
     # asinh is a signed logarithm, so that large graphs do not set the scale.
-    return means * sizes if readout == "sum" else (means * sizes).asinh()
+    return means * graph.divisors if readout == "sum" else (means * graph.divisors).asinh()
+
+
+def spread(graph: Graph, rows: Tensor) -> Tensor:
+    """Each graph's row for each of its nodes, and zeros for the padding."""
+    return _Spread.apply(rows, graph)
 
 
 class _Means(torch.autograd.Function):
-    """SAM's pooling kernel: it sums in float64 and in a fixed order, and shares a huge graph out evenly."""
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, graph: Graph) -> Tensor:
+        ctx.graph = graph
+        means = graph_means(rows if rows.dim() == 3 else rows[None], graph.offsets)
+        return means if rows.dim() == 3 else means[0]
 
     @staticmethod
-    def forward(ctx: Any, graph: Graph, *layers: Tensor) -> Tensor:
-        ctx.graph, ctx.widths = graph, [layer.size(1) for layer in layers]
-        means = [native.kernels._mean_pool.default(layer, graph.ptr) for layer in layers]
-        return torch.cat(means, dim=1).to(layers[-1].dtype)
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        return spread(ctx.graph, grad / ctx.graph.divisors), None
+
+
+class _Spread(torch.autograd.Function):
+    """An `index_select`, whose own gradient would be summed by float atomics on a GPU."""
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        shares = (grad / ctx.graph.sizes.clamp(min=1)[:, None]).split(ctx.widths, dim=1)
-        return None, *(share.contiguous().index_select(0, ctx.graph.batch) for share in shares)
+    def forward(ctx: Any, rows: Tensor, graph: Graph) -> Tensor:
+        ctx.graph = graph
+        return F.pad(rows, (0, 0, 0, 1)).index_select(-2, graph.batch)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        return pool(ctx.graph, [grad], "sum"), None

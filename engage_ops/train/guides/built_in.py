@@ -10,11 +10,14 @@ import torch
 from torch import Tensor
 
 import engage_ops
+from engage_ops.ops.sparse import SparseMatrix
+from engage_ops.scores import Search
 
 from ..config.parts import GUIDES
 from ..config.settings import Settings
 from ..config.spelling import match_name
 from ..data.graph import Graph
+from .search import BoundedSearch
 
 Guide = Callable[[Graph, Callable[[], Tensor], Settings], Tensor | None]
 DAMPING, PAGERANK_STEPS = 0.85, 50
@@ -22,7 +25,7 @@ DAMPING, PAGERANK_STEPS = 0.85, 50
 
 def sam(graph: Graph, embed: Callable[[], Tensor], settings: Settings) -> Tensor:
     """The smoothed activation map (the paper's EG)."""
-    return _activation_map(graph, embed(), settings.k)
+    return _activation_map(graph, embed(), settings.k, BoundedSearch(settings.search_rows))
 
 
 def heatmap(graph: Graph, embed: Callable[[], Tensor], settings: Settings) -> Tensor:
@@ -55,18 +58,18 @@ def random(graph: Graph, embed: Callable[[], Tensor], settings: Settings) -> Non
 
 def degree(graph: Graph, embed: Callable[[], Tensor], settings: Settings) -> Tensor:
     """Degree centrality on a log scale, as in GCA."""
-    return engage_ops.rescale(graph.edge_index[1].bincount(minlength=graph.num_nodes).float().log1p())
+    return engage_ops.rescale(graph.adjacency.compressed.offsets.diff().float().log1p())
 
 
 def pagerank(graph: Graph, embed: Callable[[], Tensor], settings: Settings) -> Tensor:
     """PageRank on a log scale, as in GCA. Ranks average about 1, so graphs of any size compare."""
-    sources, targets = graph.edge_index
-    shares = DAMPING / sources.bincount(minlength=graph.num_nodes)[sources].double()
-    ranks = shares.new_ones(graph.num_nodes)
+    matrix = SparseMatrix(graph.adjacency)
+    shares = DAMPING / graph.adjacency.transposed.compressed.offsets.diff().clamp(min=1).double()
+    ranks = torch.ones_like(shares)
     for _ in range(PAGERANK_STEPS):
-        ranks = torch.full_like(ranks, 1 - DAMPING).index_add_(0, targets, ranks[sources] * shares)
+        ranks = matrix.multiply((ranks * shares)[None, :, None]).flatten() + (1 - DAMPING)
     return engage_ops.rescale(ranks.float().log())  # float32 hides the rounding between equal ranks
 
 
-def _activation_map(graph: Graph, z: Tensor, k: int) -> Tensor:
-    return engage_ops.sam(z, k, ptr=None if graph.ptr is None else graph.ptr.to(z.device))
+def _activation_map(graph: Graph, z: Tensor, k: int, search: Search = engage_ops.knn) -> Tensor:
+    return engage_ops.sam(z, k, ptr=None if graph.ptr is None else graph.ptr.to(z.device), search=search)

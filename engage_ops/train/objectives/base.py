@@ -1,10 +1,13 @@
 """What an objective is."""
 
+from typing import Any
+
 from torch import Tensor, nn
 
 from ..config.settings import Settings
 from ..data.batches import StepBatch
-from ..data.graph import View
+from ..data.graph import Graph, View
+from ..distributed import gather
 from ..encoders.base import Encoder
 
 
@@ -14,8 +17,13 @@ class Objective(nn.Module):
     It is built from the encoder (to copy, not to keep), the width of `encoder.embed`'s rows and the settings.
     """
 
-    # True promises that a step has fixed shapes and reads no value on the host, so that a GPU may replay it.
+    # True lets a GPU replay the step. It promises fixed shapes, no value read on the host, no use of a
+    # view's edges but through the encoder, and no use of nodes that `graph.is_real` marks as padding.
     capturable = False
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls.capturable = vars(cls).get("capturable", False)  # a promise is not inherited
 
     def __init__(self, encoder: Encoder, width: int, settings: Settings) -> None:
         super().__init__()
@@ -30,3 +38,10 @@ class Objective(nn.Module):
 
     def after_step(self, encoder: Encoder) -> None:
         """Called after each update of the parameters, for example to move a target encoder."""
+
+
+def mean_over_nodes(graph: Graph, values: Tensor) -> Tensor:
+    """Of a value for each node of a batch of graphs: over all processes, and without the padding."""
+    if graph.is_real is None:
+        return gather(values[:, None]).mean()
+    return values.where(graph.is_real, 0).sum() / graph.offsets[-1]

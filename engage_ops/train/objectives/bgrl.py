@@ -12,6 +12,7 @@ from ..data.graph import View
 from ..distributed import BatchNorm, gather
 from ..encoders.base import Encoder
 from .base import Objective
+from .heads import Linear
 
 
 class BGRL(Objective):
@@ -21,7 +22,7 @@ class BGRL(Objective):
         super().__init__(encoder, width, settings)
         hidden = settings.head_width
         self.predictor = nn.Sequential(
-            nn.Linear(width, hidden, bias=False), BatchNorm(hidden), nn.PReLU(), nn.Linear(hidden, width)
+            Linear(width, hidden, bias=False), BatchNorm(hidden), nn.PReLU(), Linear(hidden, width)
         )
         self.target = copy.deepcopy(encoder).requires_grad_(False)
         self.decay = settings.target_decay
@@ -30,15 +31,12 @@ class BGRL(Objective):
         return 2.0
 
     def forward(self, encoder: Encoder, view1: View, view2: View, batch: StepBatch) -> Tensor:
-        cosines = [
-            F.cosine_similarity(
-                self.predictor(encoder.embed(online, batch.anchors)), self.target.embed(other, batch.anchors)
-            )
-            for online, other in ((view1, view2), (view2, view1))
-        ]
+        online, target = (
+            network.embed_both(view1, view2, batch.anchors).unbind() for network in (encoder, self.target)
+        )
+        cosines = [F.cosine_similarity(self.predictor(online[side]), target[1 - side]) for side in (0, 1)]
         return 2 - gather(torch.stack(cosines, dim=1)).sum(1).mean()
 
     @torch.no_grad()
     def after_step(self, encoder: Encoder) -> None:
-        for target, online in zip(self.target.parameters(), encoder.parameters(), strict=True):
-            target.lerp_(online, 1 - self.decay)
+        torch._foreach_lerp_(list(self.target.parameters()), list(encoder.parameters()), 1 - self.decay)

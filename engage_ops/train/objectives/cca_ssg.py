@@ -23,7 +23,7 @@ class CCASSG(Objective):
         self.weight = settings.regularization
 
     def forward(self, encoder: Encoder, view1: View, view2: View, batch: StepBatch) -> Tensor:
-        rows = (gather(encoder.embed(view, batch.anchors)).float() for view in (view1, view2))
+        rows = (gather(z).float() for z in encoder.embed_both(view1, view2, batch.anchors).unbind())
         z1, z2 = (F.normalize(z - z.mean(0), dim=0, eps=1e-6) for z in rows)
         identity = torch.eye(z1.size(1), dtype=z1.dtype, device=z1.device)
         correlated = sum((z.T @ z - identity).square().sum() for z in (z1, z2))

@@ -16,11 +16,13 @@ from ..data.batches import StepBatch
 from ..data.graph import View
 from ..distributed import gather
 from ..encoders.base import Encoder
-from ..encoders.readout import pool
-from .base import Objective
+from ..encoders.readout import pool, spread
+from .base import Objective, mean_over_nodes
 
 
 class JSE(Objective):
+    capturable = True
+
     def __init__(self, encoder: Encoder, width: int, settings: Settings) -> None:
         super().__init__(encoder, width, settings)
         self.bilinear = nn.Linear(width, width, bias=False)
@@ -36,8 +38,8 @@ class JSE(Objective):
 
     def _within_one_graph(self, encoder: Encoder, views: list[View], anchors: Tensor | None) -> list[Tensor]:
         """The other graph is this one with its features shuffled among the nodes."""
-        true = [gather(encoder.embed(view, anchors)) for view in views]
-        false = [gather(encoder.embed(view.with_shuffled_rows(), anchors)) for view in views]
+        pairs = [encoder.embed_both(view, view.with_shuffled_rows(), anchors).unbind() for view in views]
+        true, false = ([gather(pair[side]) for pair in pairs] for side in (0, 1))
         summaries = [self.bilinear(nodes.mean(0).sigmoid()) for nodes in reversed(true)]
         return [
             F.softplus(-real @ summary).mean() + F.softplus(fake @ summary).mean()
@@ -54,7 +56,7 @@ class JSE(Objective):
         ]
         losses = []
         for view, rows, own in zip(views, nodes, reversed(summaries), strict=True):
-            everyone, true = gather(own), (rows * own.index_select(0, view.graph.batch)).sum(1)
+            everyone, true = gather(own), (rows * spread(view.graph, own)).sum(1)
             false = (F.softplus(rows @ everyone.T).sum(1) - F.softplus(true)) / (len(everyone) - 1)
-            losses.append(gather((F.softplus(-true) + false)[:, None]).mean())
+            losses.append(mean_over_nodes(view.graph, F.softplus(-true) + false))
         return losses

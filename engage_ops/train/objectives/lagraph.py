@@ -13,7 +13,8 @@ from ..data.graph import View
 from ..distributed import gather
 from ..encoders.base import Encoder
 from ..encoders.readout import pool
-from .base import Objective
+from .base import Objective, mean_over_nodes
+from .heads import Linear
 
 
 class LaGraph(Objective):
@@ -22,9 +23,7 @@ class LaGraph(Objective):
     def __init__(self, encoder: Encoder, width: int, settings: Settings) -> None:
         super().__init__(encoder, width, settings)
         hidden = settings.head_width
-        self.decoder = nn.Sequential(
-            nn.Linear(width, hidden), nn.ReLU(), nn.Linear(hidden, encoder.num_features)
-        )
+        self.decoder = nn.Sequential(Linear(width, hidden), nn.ReLU(), Linear(hidden, encoder.num_features))
         self.weight = settings.regularization
 
     def forward(self, encoder: Encoder, view1: View, view2: View, batch: StepBatch) -> Tensor:
@@ -39,7 +38,9 @@ class LaGraph(Objective):
         else:
             nodes = torch.cat(encoder.layers(view1), dim=1)
             z1 = pool(graph, [nodes], encoder.readout)
-        errors = gather((self.decoder(nodes) - x).square().sum(1, keepdim=True))
+            hidden = hidden if view2.graph.is_real is None else hidden * view2.graph.is_real
+        errors = (self.decoder(nodes) - x).square().sum(1)
+        error = gather(errors[:, None]).mean() if graph.ptr is None else mean_over_nodes(graph, errors)
 
         z1, z2, hidden = (
             gather(rows.float()) for rows in (z1, encoder.embed(view2, batch.anchors), hidden[:, None])
@@ -48,4 +49,4 @@ class LaGraph(Objective):
         shifts = (z1 - z2).square() / (z1.var(0, correction=0).mean() + 1e-12)
         total = (shifts * hidden if graph.ptr is None else shifts).sum()
         # The tiny term gives the root a gradient where nothing has moved.
-        return errors.mean() + self.weight * (total / hidden.sum().clamp(min=1) + 1e-12).sqrt()
+        return error + self.weight * (total / hidden.sum().clamp(min=1) + 1e-12).sqrt()

@@ -9,11 +9,12 @@ from ..data.graph import View
 from ..distributed import BatchNorm, gather
 from ..encoders.base import Encoder
 from .base import Objective
+from .heads import Linear
 
 
 def _mlp(inputs: int, width: int) -> nn.Sequential:
     return nn.Sequential(
-        nn.Linear(inputs, width, bias=False), BatchNorm(width), nn.ReLU(inplace=True), nn.Linear(width, width)
+        Linear(inputs, width, bias=False), BatchNorm(width), nn.ReLU(inplace=True), Linear(width, width)
     )
 
 
@@ -30,7 +31,7 @@ class SimSiam(Objective):
         return 0.0
 
     def forward(self, encoder: Encoder, view1: View, view2: View, batch: StepBatch) -> Tensor:
-        z1, z2 = (self.projector(encoder.embed(view, batch.anchors)) for view in (view1, view2))
+        z1, z2 = map(self.projector, encoder.embed_both(view1, view2, batch.anchors).unbind())
         forward = F.cosine_similarity(self.predictor(z1), z2.detach())
         backward = F.cosine_similarity(self.predictor(z2), z1.detach())
         return -gather((forward + backward).unsqueeze(1)).mean() / 2

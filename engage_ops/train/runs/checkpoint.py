@@ -100,7 +100,7 @@ def _missing_in_version_1(content: dict[str, Any]) -> dict[str, Any]:
             level = "graph" if heads[0] == sum(settings.widths) else "node"
     return {
         "parts": None,
-        "inputs": Inputs(level=level, num_features=num_features, sampled=bool(settings.fanout)),
+        "inputs": Inputs(level=level, num_features=num_features),
         "calibrated": len(content["history"]) == settings.epochs
         and all(count > 0 for name, count in encoder.items() if name.endswith("num_batches_tracked")),
         "losses": None,

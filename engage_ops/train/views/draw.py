@@ -1,4 +1,8 @@
-"""The two views of a step: masked, sampled or diffused. Scores guide them; without, they are random."""
+"""The two views of a step: masked, sampled or diffused. Scores guide them; without, they are random.
+
+A view is drawn in two parts. Its outline says which edges and nodes it keeps, and may be drawn for a whole
+data set at once. Its features are then masked for each batch.
+"""
 
 import math
 from collections.abc import Callable
@@ -8,69 +12,106 @@ import torch
 from torch import Tensor
 
 import engage_ops
+from engage_ops.ops.sparse import SparseMatrix
 
 from ..config.parts import VIEWS
 from ..config.settings import Settings
 from ..data.diffusion import diffuse
 from ..data.graph import Graph, View
-from ..data.sparse import SparseMatrix
+from .features import guided_features, random_features
 from .kept_nodes import connected_nodes, scattered_nodes
 
 # GCA drops nothing with a higher probability than this.
 MOST_ADAPTIVE_DROP = 0.7
 
-Draw = Callable[[Graph, Tensor | None, Settings], View]
+
+class Outline(NamedTuple):
+    edge_mask: Tensor | None = None
+    kept_nodes: Tensor | None = None
+    hidden_nodes: Tensor | None = None
+    column_rates: Tensor | float | None = None  # at which feature columns are dropped
+    complementary: bool = False  # whether scores mask its features, as one of a pair
+    diffused: bool = False
+
+    def graph(self, graph: Graph) -> Graph:
+        return (graph.diffused or diffuse(graph)) if self.diffused else graph
+
+    def part(self, nodes: Tensor, edges: Tensor | None, device: torch.device) -> "Outline":
+        """For a batch of the graphs that it was drawn for."""
+
+        def take(values: Tensor | None, places: Tensor | None) -> Tensor | None:
+            return None if values is None or places is None else values.index_select(0, places).to(device)
+
+        rates = self.column_rates
+        return self._replace(
+            edge_mask=take(self.edge_mask, edges),
+            kept_nodes=take(self.kept_nodes, nodes),
+            hidden_nodes=take(self.hidden_nodes, nodes),
+            column_rates=rates.to(device) if isinstance(rates, Tensor) else rates,
+        )
+
+
+Draw = Callable[[Graph, Tensor | None, Settings], Outline]
 
 
 class ViewKind(NamedTuple):
     draw: Draw
     guided: bool = False  # whether scores change what it draws
     capturable: bool = False  # whether it has fixed shapes and reads no value on the host
+    takes_padding: bool = False  # whether padded nodes and edges leave the others' outline as it is
 
 
 def draw_views(graph: Graph, scores: Tensor | None, settings: Settings) -> tuple[View, View]:
-    kinds = settings.view1, settings.view2
-    if kinds == ("clean", "clean"):
-        return (graph.view(),) * 2  # one object, so that an objective can spare itself the second
-    # Guided masks come as a complementary pair.
-    guided = _guided_masks(graph, scores, settings) if scores is not None and "mask" in kinds else None
-    first, second = (
-        guided[side] if guided and kind == "mask" else VIEWS[kind].draw(graph, scores, settings)
+    return fill_outlines(graph, draw_outlines(graph, scores, settings), scores, settings)
+
+
+def draw_outlines(graph: Graph, scores: Tensor | None, settings: Settings) -> list[Outline]:
+    kinds, masks = (settings.view1, settings.view2), None
+    if scores is not None and "mask" in kinds:  # guided masks come as a complementary pair
+        ptr = graph.threshold_ptr(settings.per_graph)
+        masks = engage_ops.guided_edge_mask(
+            scores, graph.edge_index, settings.lambda_e, ptr=ptr, undirected=settings.undirected
+        )
+    return [
+        Outline(masks[side], complementary=True)
+        if masks and kind == "mask"
+        else VIEWS[kind].draw(graph, scores, settings)
         for side, kind in enumerate(kinds)
+    ]
+
+
+def fill_outlines(
+    graph: Graph, outlines: list[Outline], scores: Tensor | None, settings: Settings
+) -> tuple[View, View]:
+    if settings.view1 == settings.view2 == "clean":
+        return (graph.view(),) * 2  # one object, so that an objective can spare itself the second
+    if scores is not None and any(outline.complementary for outline in outlines):
+        pair = guided_features(graph, scores, settings)
+    first, second = (
+        View(
+            outline.graph(graph),
+            pair[side]
+            if outline.complementary
+            else random_features(graph, outline.column_rates, outline.hidden_nodes),
+            outline.edge_mask,
+            outline.kept_nodes,
+            outline.hidden_nodes,
+        )
+        for side, outline in enumerate(outlines)
     )
     return first, second
 
 
-def _guided_masks(graph: Graph, scores: Tensor, settings: Settings) -> tuple[View, View]:
-    ptr = graph.ptr if settings.per_graph else None
-    mask1, mask2 = engage_ops.guided_edge_mask(
-        scores, graph.edge_index, settings.lambda_e, ptr=ptr, undirected=settings.undirected
-    )
-    x1, x2 = _guided_features(graph, scores, settings.lambda_f, ptr)
-    return View(graph, x1, mask1), View(graph, x2, mask2)
-
-
-def _guided_features(
-    graph: Graph, scores: Tensor, lambda_f: float, ptr: Tensor | None
-) -> tuple[Tensor | SparseMatrix, ...]:
-    if graph.sparse_x is None:
-        return engage_ops.guided_features(scores, graph.x, lambda_f, ptr=ptr)
-    # Masking a zero changes nothing, so a row needs only as many draws as it has non-zero features.
-    matrix, slots, width = graph.sparse_x
-    masks = engage_ops.guided_feature_mask(scores, width, lambda_f, ptr=ptr)
-    return tuple(SparseMatrix(matrix.pattern, matrix.values * m[matrix.pattern.rows, slots]) for m in masks)
-
-
-def _random_mask(graph: Graph, scores: Tensor | None, settings: Settings) -> View:
+def _random_mask(graph: Graph, scores: Tensor | None, settings: Settings) -> Outline:
     """GRACE's view: edges and whole feature columns are dropped at fixed rates."""
-    keep_rates = 1 - graph.x.new_full((graph.num_nodes,), settings.edge_drop)
+    keep_rates = graph.x.new_full((graph.num_nodes,), 1 - settings.edge_drop)
     edge_mask, _ = engage_ops.guided_edge_mask(
         keep_rates, graph.edge_index, math.inf, undirected=settings.undirected
     )
-    return View(graph, _without_columns(graph, settings.feature_drop), edge_mask)
+    return _masked(graph, edge_mask, settings.feature_drop)
 
 
-def _adaptive_mask(graph: Graph, scores: Tensor | None, settings: Settings) -> View:
+def _adaptive_mask(graph: Graph, scores: Tensor | None, settings: Settings) -> Outline:
     """GCA's view: the same mean rates, but lower for important edges and for the columns that matter."""
     if scores is None:
         return _random_mask(graph, scores, settings)
@@ -82,11 +123,12 @@ def _adaptive_mask(graph: Graph, scores: Tensor | None, settings: Settings) -> V
     if graph.sparse_x is None:
         usage = scores @ graph.x.abs()
     else:
-        matrix = graph.sparse_x.matrix
-        usage = matrix.pattern.transposed.multiply(matrix.values.abs(), scores[:, None])[:, 0]
+        pattern, values = graph.sparse_x.matrix[:2]
+        assert values is not None
+        usage = SparseMatrix(pattern.transposed, values.abs()).multiply(scores[None, :, None]).flatten()
     edge_rates = rates(scores[graph.edge_index].mean(0), settings.edge_drop)
     edge_mask = _edge_draws(graph, settings.undirected) >= edge_rates
-    return View(graph, _without_columns(graph, rates(usage.log1p(), settings.feature_drop)), edge_mask)
+    return _masked(graph, edge_mask, rates(usage.log1p(), settings.feature_drop))
 
 
 def _edge_draws(graph: Graph, undirected: bool) -> Tensor:
@@ -98,40 +140,34 @@ def _edge_draws(graph: Graph, undirected: bool) -> Tensor:
     return (of_nodes[graph.edge_index[0]] * of_nodes[graph.edge_index[1]]).frac()
 
 
-def _without_columns(graph: Graph, rates: Tensor | float) -> Tensor | SparseMatrix:
+def _masked(graph: Graph, edge_mask: Tensor, column_rates: Tensor | float) -> Outline:
     # Dropping the only column would blank the whole view, so a single feature is dropped node by node.
-    shape = graph.x.shape if graph.x.size(1) == 1 else graph.x.shape[1:]
-    return _features_where(graph, graph.x.new_empty(shape).uniform_() >= rates)
+    if graph.x.size(1) == 1:
+        return Outline(edge_mask, hidden_nodes=_some_nodes(graph, column_rates))
+    return Outline(edge_mask, column_rates=column_rates)
 
 
-def _features_where(graph: Graph, kept: Tensor) -> Tensor | SparseMatrix:
-    """`kept` marks columns, as [D], or rows, as [N, 1]."""
-    if graph.sparse_x is None:
-        return graph.x * kept
-    pattern, values = graph.sparse_x.matrix.pattern, graph.sparse_x.matrix.values
-    return SparseMatrix(
-        pattern, values * (kept[pattern.columns] if kept.dim() == 1 else kept[pattern.rows, 0])
-    )
+def _some_nodes(graph: Graph, rate: Tensor | float) -> Tensor:
+    return graph.x.new_empty(graph.num_nodes).uniform_() < rate
 
 
-def _hide_nodes(graph: Graph, scores: Tensor | None, settings: Settings) -> View:
+def _hide_nodes(graph: Graph, scores: Tensor | None, settings: Settings) -> Outline:
     """LaGraph's view: some nodes lose all their features."""
-    hidden = graph.x.new_empty(graph.num_nodes).uniform_() < settings.node_drop
-    return View(graph, _features_where(graph, ~hidden[:, None]), hidden_nodes=hidden)
+    return Outline(hidden_nodes=_some_nodes(graph, settings.node_drop))
 
 
 def _sampled(choose: Callable[[Graph, Tensor | None, float], Tensor]) -> Draw:
-    def draw(graph: Graph, scores: Tensor | None, settings: Settings) -> View:
+    def draw(graph: Graph, scores: Tensor | None, settings: Settings) -> Outline:
         kept = choose(graph, scores, 1 - settings.node_drop)
-        return graph.view()._replace(edge_mask=kept[graph.edge_index].all(dim=0), kept_nodes=kept)
+        return Outline(kept[graph.edge_index].all(dim=0), kept_nodes=kept)
 
     return draw
 
 
-MASK = ViewKind(_random_mask, guided=True, capturable=True)
-ADAPTIVE = ViewKind(_adaptive_mask, guided=True)
-HIDE_NODES = ViewKind(_hide_nodes)
+MASK = ViewKind(_random_mask, guided=True, capturable=True, takes_padding=True)
+ADAPTIVE = ViewKind(_adaptive_mask, guided=True, capturable=True)
+HIDE_NODES = ViewKind(_hide_nodes, capturable=True, takes_padding=True)
 DROP_NODES = ViewKind(_sampled(scattered_nodes), guided=True)
 SUBGRAPH = ViewKind(_sampled(connected_nodes), guided=True)
-DIFFUSION = ViewKind(lambda graph, *_: (graph.diffused or diffuse(graph)).view())
-CLEAN = ViewKind(lambda graph, *_: graph.view())
+DIFFUSION = ViewKind(lambda *_: Outline(diffused=True), capturable=True)
+CLEAN = ViewKind(lambda *_: Outline(), capturable=True, takes_padding=True)
