@@ -34,7 +34,7 @@ class ClassGuide:
         if graph.num_items != self.items:
             raise ValueError(
                 f"ClassGuide has {self.items} labels, but got {graph.num_items} nodes or graphs; "
-                "it needs the whole training data, so neither fanout nor a loader"
+                "it needs the whole training data, so a loader's subgraphs need n_id"
             )
         z = embed().float()
         item = torch.arange(len(z)) if graph.ptr is None else graph.batch

@@ -44,7 +44,9 @@ def test_only_training_labels_are_read(marked, level):
     assert not embeddings(y).equal(embeddings(y.where(~train, torch.arange(40) // 5)))
 
 
-def test_sampled_subgraphs_are_refused():
+def test_it_guides_sampled_training_but_not_a_loader_that_hides_its_nodes():
     guide = ClassGuide(torch.arange(400) % 2, torch.arange(20))
-    with pytest.raises(ValueError, match="neither fanout nor a loader"):
-        Trainer(ring(400), guide=guide, fanout=[1], batch_size=8, epochs=1, warmup=0).fit(progress=False)
+    options = {"guide": guide, "batch_size": 80, "epochs": 1, "warmup": 0}
+    assert len(Trainer(ring(400), fanout=[1], **options).fit(progress=False).scores) == 400
+    with pytest.raises(ValueError, match="a loader's subgraphs need n_id"):
+        Trainer(ring(400), loader=[ring(400).subgraph(torch.arange(50))], **options).fit(progress=False)

@@ -1,6 +1,5 @@
 """Views, guides and batches."""
 
-
 import pytest
 import torch
 from torch_geometric.data import Batch, Data
