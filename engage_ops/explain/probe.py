@@ -8,8 +8,11 @@ from torch import Tensor, nn
 from torch_geometric.data import Batch, Data
 from torch_geometric.nn import global_add_pool
 
+from engage_ops.explain.copies import Part
 from engage_ops.explain.models import evaluating, features, hooked, named_layers
 from engage_ops.model_arguments import accepted, unwrapped
+
+NODES_AT_ONCE = 50_000  # of a set of graphs; bounds the memory of fitting
 
 
 class LinearProbe(nn.Module):
@@ -29,7 +32,7 @@ class LinearProbe(nn.Module):
         super().__init__()
         self.encoder, self.graph_level, self.layers = encoder, isinstance(data, Batch), list(layers)
         with evaluating(encoder):
-            z = self._embed(features(encoder, data), data.edge_index, data.to_dict())
+            z = self._embed_all(data)
         weight, bias = fit_linear(z, data.y, rows)
         self.weight, self.bias = nn.Buffer(weight), nn.Buffer(bias)
         self.eval()
@@ -52,6 +55,20 @@ class LinearProbe(nn.Module):
         edges = {"edge_weight": edge_weight, "edge_attr": edge_attr, "edge_type": edge_type}
         z = self._embed(x, edge_index, edges | {"batch": batch, "node_type": node_type})
         return nn.functional.linear(z, self.weight, self.bias)
+
+    def _embed_all(self, data: Data) -> Tensor:
+        x, extras = features(self.encoder, data), accepted(self, data.to_dict())
+        if not self.graph_level or x is None or len(x) <= NODES_AT_ONCE:
+            return self._embed(x, data.edge_index, extras)
+        graphs, sums = int(data.batch.max()) + 1, None
+        chunks = data.batch // max(1, graphs * NODES_AT_ONCE // len(x))
+        for chunk in chunks.unique():
+            part = Part.of(chunks == chunk, x, data.edge_index, data.batch, extras)
+            present, part.extras["batch"] = part.extras["batch"].unique(return_inverse=True)
+            z = self._embed(part.x, part.edge_index, part.extras)
+            sums = (z.new_zeros(graphs, z.size(1)) if sums is None else sums).index_copy_(0, present, z)
+        assert sums is not None
+        return sums
 
     def _embed(self, x: Tensor | None, edge_index: Tensor, extras: Mapping[str, Any]) -> Tensor:
         outputs: list[Tensor] = []

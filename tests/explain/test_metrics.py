@@ -5,7 +5,7 @@ from explain_samples import explainer, ring
 from torch_geometric.data import Batch, Data
 from torch_geometric.explain import DummyExplainer, Explanation
 from torch_geometric.explain import fidelity as pyg_fidelity
-from torch_geometric.nn import GIN, global_add_pool
+from torch_geometric.nn import GCN, GIN, global_add_pool
 from torch_geometric.utils import from_networkx
 
 import engage_ops
@@ -120,3 +120,13 @@ def test_a_probe_of_float_labels_is_a_regression():
     torch.testing.assert_close(probe(batch.x, batch.edge_index, batch.batch), expected, atol=0.02, rtol=0)
     with pytest.raises(ValueError, match="has gaps"):
         LinearProbe(Features(), batch)
+
+
+def test_a_large_set_is_embedded_in_parts(monkeypatch):
+    batch, encoder, sizes = Batch.from_data_list([ring(5 + n % 4) for n in range(30)]), GCN(5, 8, 2), []
+    batch.edge_weight = torch.rand(batch.num_edges)
+    whole = LinearProbe(encoder, batch)
+    monkeypatch.setattr("engage_ops.explain.probe.NODES_AT_ONCE", 50)
+    encoder.register_forward_hook(lambda _, __, z: sizes.append(len(z)))
+    torch.testing.assert_close(LinearProbe(encoder, batch).weight, whole.weight, atol=1e-3, rtol=1e-3)
+    assert max(sizes) <= 50
