@@ -1,7 +1,11 @@
 """From a user's files to embeddings, a comparison and tuned settings, through the command."""
 
 import json
+import re
+import runpy
 import shutil
+import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -172,3 +176,11 @@ def test_training_can_start_from_a_saved_model():
     assert torch.equal(Trainer.load("more.pt", data, device="cpu").embed(), trainer.embed())
     ready = model.transform(data)
     torch.testing.assert_close(model.encoder(ready.x, ready.edge_index), before)
+
+
+@pytest.mark.slow
+def test_the_fine_tuning_example_learns(data_root, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["fine_tune", "--root", str(data_root)])
+    runpy.run_path(str(Path(__file__).parents[2] / "examples" / "fine_tune.py"), run_name="__main__")
+    accuracies = re.findall(r"(?:pre-trained|from scratch): ([\d.]+)%", capsys.readouterr().out)
+    assert len(accuracies) == 2 and min(map(float, accuracies)) > 68  # two thirds are of one class

@@ -69,11 +69,11 @@ def _read(file: Path, whole: bool) -> np.ndarray:
         )
         # Spreadsheets save empty rows and columns as bare separators.
         frame = frame.dropna(how="all").dropna(how="all", axis="columns")
-        if (short := frame.isna().any(axis="columns")).any():
-            raise ValueError(f"row {short.argmax() + 1} lacks a value")
         if whole and all(kind == np.int64 for kind in frame.dtypes):
             return frame.to_numpy(copy=True)
         values = frame.to_numpy(np.float64, copy=True)
+        if (short := frame.isna().any(axis="columns")).any():
+            raise ValueError(f"row {short.argmax() + 1} lacks a value")
         if whole and (odd := ~(np.abs(values) < 2**53) | (values != values.round())).any():
             raise ValueError(f"row {odd.any(1).argmax() + 1} has {values[odd][0]}")
     except ValueError as error:
