@@ -46,13 +46,15 @@ def test_the_references_serve_only_tests_and_users():
 
 
 @pytest.mark.slow
-def test_a_saved_model_loads_without_the_trainer():
+def test_saved_models_and_explainers_load_without_the_trainer():
     pytest.importorskip("torch_geometric")
     result = run_python(
         """
         import sys
         from engage_ops.train import load_model
         assert not {"engage_ops.train.trainer", "engage_ops.train.step", "sklearn"} & set(sys.modules)
+        from engage_ops.explain import SAMExplainer, SubgraphX, fidelity
+        assert "engage_ops.train.trainer" not in sys.modules
         """
     )
     assert result.returncode == 0, result.stderr

@@ -70,10 +70,10 @@ def make_record(
     arguments: argparse.Namespace, chosen: Values, seeds: int, earlier: Record | None = None
 ) -> tuple[Record, Data]:
     """A run that continues keeps all that the flags leave out, even if a later release has other defaults."""
-    source = given_source(arguments, earlier and earlier.source)
+    source = given_source(arguments, earlier.source if earlier else None)
     data = read_data(source)
     assert source is not None
-    settings = resolve_settings(data, chosen, source.dataset, earlier and earlier.settings)
+    settings = resolve_settings(data, chosen, source.dataset, earlier.settings if earlier else None)
     for name, what in (("edge_attr", "features"), ("edge_weight", "weights")):
         if name in data and name not in ENCODERS[settings.encoder].arguments and distributed.rank() == 0:
             readers = [encoder for encoder, kind in ENCODERS.items() if name in kind.arguments]

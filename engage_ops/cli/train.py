@@ -20,7 +20,7 @@ def train(arguments: argparse.Namespace) -> None:
         raise ValueError("--resume and --overwrite need --out")
     distributed.join_torchrun(resolve_device(arguments.device))
     with RunFolder.open(out, arguments.resume, arguments.overwrite) if out else nullcontext() as folder:
-        earlier = folder and folder.earlier(given_source(arguments))
+        earlier = folder.earlier(given_source(arguments)) if folder else None
         if folder and folder.current != out and distributed.rank() == 0:
             print(f"Continuing the run that is to replace the one in {out}")
         record, data = make_record(

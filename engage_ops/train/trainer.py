@@ -34,7 +34,8 @@ from .guides.scorer import Scorer
 from .objectives import Objective
 from .precision import float32_by_default, tensor_cores
 from .runs.checkpoint import Checkpoint, Clock, load_weights
-from .runs.identity import data_digest, digest, part_digests
+from .runs.identity import data_digest, digest
+from .runs.own_parts import part_digests
 from .runs.storage import sole_writer
 from .seeding import derive_seed, seeded
 from .step import Model, Step
@@ -235,7 +236,11 @@ class Trainer:
         """A saved trainer, given its training data. Parts of your own must be among `arguments` again."""
         stored = Checkpoint.read(Path(path))
         settings = replace(stored.settings, cuda_graph=True)
-        same = {"settings": settings, "seed": stored.seed, "features": Features(stored.inputs.features)}
+        same: dict[str, Any] = {
+            "settings": settings,
+            "seed": stored.seed,
+            "features": Features(stored.inputs.features),
+        }
         trainer = cls(data, **same | arguments)
         if stored.parts is not None:
             trainer._part_digests = stored.parts  # the caller vouches for them

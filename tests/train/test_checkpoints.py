@@ -183,6 +183,20 @@ def fixed_guide(scores):
     return guide
 
 
+class Consulting:
+    def __init__(self, weight):
+        self.model, self.calls = torch.nn.Linear(12, 1, bias=False), 0
+        torch.nn.init.constant_(self.model.weight, weight)
+
+    def scores(self, graph, *_):
+        self.calls += 1
+        return self.model(graph.x)[:, 0].sigmoid()
+
+
+def reading(data):
+    return lambda *_: data.scores
+
+
 def scaled_guide(graph, embed, settings, scale):
     return scale * graph.x[:, 0].sigmoid()
 
@@ -207,6 +221,12 @@ class Spread(Objective):
             (lambda g, *_: g.x[:, 0].sigmoid(), lambda g, *_: g.x[:, 1].sigmoid()),
         ),
         ("guide", lambda scale: partial(scaled_guide, scale=scale), (1, 0.5)),
+        ("guide", lambda weight: Consulting(weight).scores, (1, 2)),
+        (
+            "guide",
+            lambda value: reading(communities().update({"scores": torch.full((120,), value)})),
+            (0.2, 0.7),
+        ),
         ("guide", shuffled, ("degree", "pagerank")),
         ("objective", lambda objective: objective, (Shrink, Spread)),
         ("encoder", lambda act: GraphSAGE(12, 8, 2, act=act), ("relu", "elu")),

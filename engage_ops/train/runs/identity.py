@@ -1,27 +1,16 @@
-"""What decides a run beside its settings and seed, as digests: the data, and the parts of a user's own."""
+"""What decides a run beside its settings and seed, as digests. `own_parts.py` has those of code."""
 
-import dis
-import functools
 import hashlib
-import inspect
-import sys
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sized
-from contextlib import suppress
-from types import CodeType
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch_geometric.data import Batch, Data
 
-from engage_ops.model_arguments import unwrapped
-
 from ..data.inputs import edges_of, has_features, node_features
-
-LIBRARIES = ("torch", "torch_geometric", "engage_ops", "numpy", "builtins", "functools")
-PLAIN = (bool, int, float, str, bytes, type(None), np.generic, Tensor, np.ndarray)
 
 
 def digest(values: Iterable[Any]) -> str:
@@ -29,12 +18,15 @@ def digest(values: Iterable[Any]) -> str:
     for value in values:
         if isinstance(value, dict):
             value = digest([*value, *value.values()])
+        if isinstance(value, Tensor) and value.layout != torch.strided:
+            entries = value.detach().to_sparse_coo().coalesce()
+            value = digest([entries.indices(), entries.values()])
         if isinstance(value, Tensor):
-            value = value.detach().to_dense().cpu()
+            value = value.detach().cpu()
             value = (value.float() if value.dtype == torch.bfloat16 else value).numpy()
         if isinstance(value, np.ndarray) and value.dtype != object:
             state.update(f"{value.dtype}{value.shape}".encode())
-            state.update(np.ascontiguousarray(value))
+            state.update(np.ascontiguousarray(value).reshape(-1).view(np.uint8).data)
         else:
             state.update(repr(value.tolist() if isinstance(value, np.ndarray) else value).encode())
     return state.hexdigest()[:32]
@@ -62,76 +54,3 @@ def version_1_checksum(data: Data, max_degree: int) -> int:
         if tensor is not None:
             checksum = zlib.crc32(tensor.cpu().contiguous().numpy(), checksum)  # type: ignore[arg-type]
     return checksum
-
-
-def part_digests(parts: Mapping[str, Any]) -> dict[str, str]:
-    """For each of a user's own parts: of its code, and of the numbers and tensors that the code refers to."""
-    return {
-        kind: digest(_loader_traits(part) if kind == "loader" else _traits(part, set()))
-        for kind, part in parts.items()
-    }
-
-
-def _loader_traits(loader: Any) -> list[Any]:
-    sampler = getattr(loader, "node_sampler", None)
-    steps = len(loader) if isinstance(loader, Sized) else None
-    return [
-        type(loader).__name__,
-        steps,
-        getattr(loader, "batch_size", None),
-        getattr(sampler, "num_neighbors", None),
-    ]
-
-
-def _traits(value: Any, seen: set[int]) -> Iterator[Any]:
-    """Lists and dictionaries are passed over: code tends to log and cache in them."""
-    if isinstance(value, PLAIN):
-        yield value
-    elif isinstance(value, tuple):
-        for item in value:
-            yield from _traits(item, seen)
-    elif id(value) not in seen and not inspect.ismodule(value):
-        seen.add(id(value))
-        for item in _ingredients(value):
-            yield from _traits(item, seen)
-
-
-def _ingredients(value: Any) -> list[Any]:
-    if isinstance(value, functools.partial):
-        return [value.func, value.args, *sorted(value.keywords.items())]
-    if inspect.ismethod(value):
-        return [value.__func__, value.__self__]
-    if inspect.isfunction(value):
-        closed = [cell.cell_contents for cell in value.__closure__ or ()] if _in_library(value) else None
-        return _function_ingredients(value) if closed is None else [value.__qualname__, *closed]
-    if isinstance(value, CodeType):
-        return [sys.version_info[:2], value.co_code, value.co_names, value.co_consts]
-    if isinstance(value, type):
-        own = [kind for kind in value.__mro__ if not _in_library(kind)]
-        members = [member for kind in own for name, member in vars(kind).items() if name != "__doc__"]
-        return [value.__name__, *(m for m in members if inspect.isfunction(m) or isinstance(m, (int, float)))]
-    if isinstance(value, nn.Module):
-        # Whole numbers and tensors are left out: they are shapes, counters and weights.
-        module = unwrapped(value)
-        options = [v for name, v in vars(module).items() if isinstance(v, (float, str)) and name[0] != "_"]
-        return [type(module), module.extra_repr(), getattr(module, "K", None), *options, *module.children()]
-    if callable(value):
-        return [type(value), *getattr(value, "__dict__", {}).values()]
-    return []
-
-
-def _function_ingredients(function: Any) -> list[Any]:
-    code = function.__code__
-    # A variable that the function assigns to, such as a count of its calls, is state.
-    assigned = {step.argval for step in dis.get_instructions(code) if step.opname.startswith("STORE_")}
-    variables = {name: function.__globals__[name] for name in code.co_names if name in function.__globals__}
-    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-        with suppress(ValueError):  # a variable that has no value yet
-            variables[name] = cell.cell_contents
-    defaults = [function.__defaults__, *(function.__kwdefaults__ or {}).values()]
-    return [code, *defaults, *(value for name, value in variables.items() if name not in assigned)]
-
-
-def _in_library(value: Any) -> bool:
-    """Such code goes by its name, so that an upgrade does not disown a run."""
-    return (value.__module__ or "").partition(".")[0] in LIBRARIES
