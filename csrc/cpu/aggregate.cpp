@@ -10,26 +10,13 @@
 namespace engage::cpu {
 namespace {
 
-constexpr int kPanelVectors = 8, kListed = 256, kRowsPerTask = 64;
+constexpr int kPanelVectors = 8, kRowsPerTask = 64, kAhead = 16;
 // Beyond this, x's rows come from memory, and are worth asking for early.
 constexpr int64_t kCachedBytes = 4 << 20;
 
-// The entries that count, listed without a branch: a mask is as hard to predict as a coin.
-template <class T>
-struct Listed {
-  int64_t columns[kListed + 1];
-  T weights[kListed + 1];
-  int count;
-
-  ENGAGE_INLINE void add(int64_t column, T weight, bool counts) {
-    columns[count] = column, weights[count] = weight;
-    count += counts & (weight != 0);
-  }
-};
-
 // `Unit` is a vector of T, or T itself for rows narrower than a vector. The last unit of a panel ends
 // with it, and may repeat columns of the one before.
-template <class T, class Unit, int Count>
+template <class T, class Unit, int Count, bool Attends>
 bool sum_rows(const Aggregate& given, int64_t plane, int64_t first_row, int64_t end_row, int64_t first_column,
               int64_t end_column) {
   const Aggregate job = given;  // or every store would have it read again
@@ -44,34 +31,33 @@ bool sum_rows(const Aggregate& given, int64_t plane, int64_t first_row, int64_t 
   const Weights<T> weights(job, plane);
   const T *x = job.x.of<T>(plane) + first_column, *affine = job.affine.of<T>(plane);
   const bool far = !job.windowed && job.x_rows * int64_t(Count * sizeof(Unit)) > kCachedBytes;
-  bool valid = true;
-  Listed<T> listed;
+  static constexpr T kZeros[Count * kStep] = {};
+  // A dropped entry reads zeros instead of its row: a branch on a mask is as hard to predict as a coin.
+  const auto row_or_zeros = [&](int64_t row, T weight) {
+    const uintptr_t kept = -uintptr_t(weight != 0);
+    return reinterpret_cast<const T*>((uintptr_t(x + row * width) & kept) | (uintptr_t(kZeros) & ~kept));
+  };
   for (int64_t index = first_row; index < end_row; ++index) {
     const SparseRow row(job, index);
-    valid &= row.valid;
+    if (!row.valid) return false;
     Unit sums[Count] = {};
     T total = 0;
-    listed.count = 0;
-    listed.add(row.id, weights.loop(row), true);
-    for (int64_t entry = row.begin; listed.count > 0 || entry < row.end; listed.count = 0) {
-      for (const int64_t end = lesser(row.end, entry + kListed); entry < end; ++entry) {
-        const bool present = has_row(job, row, job.columns[entry]);
-        valid &= present;
-        listed.add(job.columns[entry], weights.value(entry), present);
+    const auto add = [&](int64_t column, T weight) {
+      if (Attends && weight == 0) return;
+      const T* source = row_or_zeros(row.x_row(column), weight);
+      weight *= Attends ? weights.factor(row, column) : weights.scale_of(column);
+      total += weight;
+      ENGAGE_UNROLL
+      for (int unit = 0; unit < Count; ++unit) sums[unit] += weight * unit_at(source, unit);
+    };
+    if (const T loop = weights.loop(row); loop != 0) add(row.id, loop);
+    for (int64_t entry = row.begin; entry < row.end; ++entry) {
+      if (!has_row(job, row, job.columns[entry])) return false;
+      if (far && entry + kAhead < job.entries) {
+        const T* coming = row_or_zeros(job.columns[entry + kAhead], weights.value(entry + kAhead));
+        for (size_t at = 0; at < Count * kStep; at += 64 / sizeof(T)) __builtin_prefetch(coming + at);
       }
-      for (int item = 0; far && item < listed.count; ++item) {
-        const char* start = reinterpret_cast<const char*>(x + row.x_row(listed.columns[item]) * width);
-        for (size_t byte = 0; byte < Count * sizeof(Unit); byte += 64) __builtin_prefetch(start + byte);
-      }
-      for (int item = 0; (weights.scale || weights.terms) && item < listed.count; ++item) {
-        listed.weights[item] *= weights.factor(row, listed.columns[item]);
-      }
-      for (int item = 0; item < listed.count; ++item) {
-        const T *source = x + row.x_row(listed.columns[item]) * width, weight = listed.weights[item];
-        total += weight;
-        ENGAGE_UNROLL
-        for (int unit = 0; unit < Count; ++unit) sums[unit] += weight * unit_at(source, unit);
-      }
+      add(job.columns[entry], weights.value(entry));
     }
     const T scale = row.is_real() ? weights.scale_of(row.id) : 0;
     T* out = static_cast<T*>(job.out) + (plane * job.rows + index) * width + first_column;
@@ -86,15 +72,15 @@ bool sum_rows(const Aggregate& given, int64_t plane, int64_t first_row, int64_t 
       memcpy(out + place(unit), &sum, sizeof sum);
     }
   }
-  return valid;
+  return true;
 }
 
 template <class T, class Unit, int Count = kPanelVectors>
-auto sum_rows_for(int64_t units) {
+auto sum_rows_for(int64_t units, bool attends) {
   if constexpr (Count > 1) {
-    if (units < Count) return sum_rows_for<T, Unit, Count - 1>(units);
+    if (units < Count) return sum_rows_for<T, Unit, Count - 1>(units, attends);
   }
-  return &sum_rows<T, Unit, Count>;
+  return attends ? sum_rows<T, Unit, Count, true> : sum_rows<T, Unit, Count, false>;
 }
 
 // Calls task(plane, panel, first row, end row), which returns whether the pattern was valid.
@@ -124,8 +110,8 @@ void aggregate_in(const Aggregate& job) {
   const int64_t units = ceil_div(job.width, kStep), panels = ceil_div(units, kPanelVectors);
   for_each_task(job, panels, [&](int64_t plane, int64_t panel, int64_t first_row, int64_t end_row) {
     const int64_t first = panel * units / panels, end = (panel + 1) * units / panels;
-    return sum_rows_for<T, Unit>(end - first)(job, plane, first_row, end_row, first * kStep,
-                                              lesser(job.width, end * kStep));
+    return sum_rows_for<T, Unit>(end - first, job.attention.terms.data)(
+        job, plane, first_row, end_row, first * kStep, lesser(job.width, end * kStep));
   });
 }
 

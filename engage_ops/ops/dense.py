@@ -25,7 +25,7 @@ def product(a: Tensor, b: Tensor, bias: Tensor | None = None, relu: bool = False
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """``F.linear``."""
     # On small matrices, a Python function in the backward pass would cost more than the product saves.
-    pays = OWN_PRODUCT and x.is_cpu and x.numel() * weight.size(0) >= 2**23
+    pays = OWN_PRODUCT and x.is_cpu and x.numel() * weight.size(0) >= 2**21
     if not pays or x.dtype != torch.float32 or torch.is_autocast_enabled("cpu"):
         return F.linear(x, weight, bias)
     return _Linear.apply(x, weight, bias)
