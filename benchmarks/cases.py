@@ -107,6 +107,22 @@ def select_edges(g: Graph) -> Case:
     return Case(calls, replayable=())
 
 
+def aggregate(g: Graph) -> Case:
+    """The sum over one view's edges. The gradient is the same work, on the reversed edges."""
+    z, edges = g.z, g.edge_index
+    mask = torch.rand(edges.size(1), device=z.device) < 0.6
+    calls: dict[str, Call] = {
+        OURS: partial(ops.aggregate, z, list(engage_ops.adjacency(edges, len(z))), mask)
+    }
+    if edges.size(1) * z.size(1) <= (2**32 if z.is_cuda else 2**30):  # these hold a row for each edge
+        compiled = torch.compile(peers.aggregate, dynamic=True)
+        calls["eager"] = lambda: peers.aggregate(z, edges[:, mask])
+        calls["compile"] = lambda: compiled(z, edges[:, mask])
+    if z.dtype == torch.float32:
+        calls["torch.sparse"] = partial(peers.sparse_aggregate(edges, len(z)), z, mask)
+    return Case(calls, replayable=(OURS,))
+
+
 def GuidedAugment(g: Graph) -> Case | None:
     """The whole call on a PyG object: search, scores, masks and two filtered copies."""
     from torch_geometric.data import Data
@@ -202,6 +218,7 @@ CASES: dict[str, Callable[[Graph], Case | None]] = {
         guided_features,
         guided_views,
         select_edges,
+        aggregate,
         knn,
         info_nce,
         GuidedAugment,

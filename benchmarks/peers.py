@@ -96,6 +96,23 @@ def guided_views(
     return *guided_edge_mask(scores, edge_index, lam), *guided_features(scores, x, lam), scores
 
 
+def aggregate(x: Tensor, edge_index: Tensor) -> Tensor:
+    return torch.zeros_like(x).index_add_(0, edge_index[1], x.index_select(0, edge_index[0]))
+
+
+def sparse_aggregate(edge_index: Tensor, nodes: int) -> Callable[[Tensor, Tensor], Tensor]:
+    """Sorts the edges once. A mask is then the values of a CSR matrix."""
+    order = (edge_index[1].long() * nodes + edge_index[0]).argsort()
+    starts = F.pad(edge_index[1].bincount(minlength=nodes).cumsum(0), (1, 0)).int()
+    columns = edge_index[0, order].int()
+
+    def product(x: Tensor, mask: Tensor) -> Tensor:
+        values = mask[order].to(x.dtype)
+        return torch.sparse_csr_tensor(starts, columns, values, (nodes, nodes), check_invariants=False) @ x
+
+    return product
+
+
 def knn(z: Tensor, k: int) -> Tensor:
     z, k = z.float(), min(k, len(z) - 1)
     half_norms = z.square().sum(dim=1) / 2

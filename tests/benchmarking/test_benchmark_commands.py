@@ -8,7 +8,7 @@ import pytest
 import torch
 from torch._dynamo.testing import CompileCounter
 
-from benchmarks import command, compare, datasets, ivf, measure, methods, results, tables
+from benchmarks import cases, command, compare, datasets, inputs, ivf, measure, methods, results, tables
 from benchmarks.plain_trainer import PlainTrainer
 from engage_ops.train import Trainer
 
@@ -59,6 +59,13 @@ def test_the_other_benchmarks(run):
     assert "| DGI, InfoGraph |" in methods.table(run("benchmarks.methods", "--inputs Cora --methods DGI"))
     pytest.importorskip("faiss")
     assert "| 3,000 |" in ivf.table(run("benchmarks.ivf", "--rows 3000"))
+
+
+@pytest.mark.parametrize("name", ["molecule", "int32", "sliced", "float16"])
+def test_the_contenders_for_aggregate_agree(name):
+    calls = cases.aggregate(inputs.load(name, None, CPU)).calls
+    for peer in calls.keys() - {"compile"}:
+        torch.testing.assert_close(calls[peer](), calls["engage"](), atol=1e-4, rtol=1e-2)
 
 
 def test_a_failed_case_does_not_stop_the_others_and_the_deadline_does():
