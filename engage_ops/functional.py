@@ -175,12 +175,18 @@ def knn(z: Tensor, k: int, *, base: Tensor | None = None) -> Tensor:
     return torch.ops.engage.knn.default(z, k, base=base)
 
 
-def info_nce(z1: Tensor, z2: Tensor, temperature: float = 0.5) -> Tensor:
+def info_nce(z1: Tensor, z2: Tensor, temperature: float | Tensor = 0.5, *, negatives: str = "both") -> Tensor:
     """The NT-Xent loss (Eq. 1) of two views' embeddings, ``[N, K]`` each, in memory linear in ``N``.
 
-    Each of the ``2N`` rows is an anchor, with its twin as the positive and all others as negatives.
+    Each of the ``2N`` rows is an anchor, with its twin as the positive.
+
+    Args:
+        temperature: A number, or a tensor with one element, which then gets its gradient.
+        negatives: ``"both"`` takes all other rows, and ``"other"`` those of the other view alone.
 
     Returns:
         The mean loss: float64 for float64 input, otherwise float32.
     """
-    return torch.ops.engage.info_nce.default(z1, z2, temperature)
+    if isinstance(temperature, Tensor):
+        return torch.ops.engage._info_nce_learned.default(z1, z2, temperature, negatives)
+    return torch.ops.engage.info_nce.default(z1, z2, temperature, negatives=negatives)

@@ -11,6 +11,10 @@ from native_build import SANITIZE, kernels
 
 from engage_ops.ops import native, tiling
 
+# Triton reads this when it is first imported. With a GPU, its kernels run there instead.
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"
+
 hypothesis.settings.register_profile(
     "seeded",
     derandomize=True,
@@ -48,12 +52,19 @@ def set_backend_flag(request):
 
 @pytest.fixture(params=["cpu", "host_threads", CUDA])
 def backend(request, monkeypatch, set_backend_flag):
-    """Each real device, and the CUDA kernels on host threads. Gives the device for the tensors."""
+    """Each real device, and the GPU's kernels on host threads and in Triton's interpreter.
+
+    Gives the device for the tensors."""
     if request.param == "cpu" and SANITIZE:
         monkeypatch.setattr(native, "kernels", kernels("sanitized_cpu")[0])
     if request.param != "host_threads":
         return request.param
     monkeypatch.setattr(native, "kernels", kernels("host_threads")[0])
+    if torch.cuda.is_available():  # one process cannot both interpret Triton's kernels and compile them
+        monkeypatch.setattr(
+            tiling.Plan, "is_fused", property(lambda _: pytest.skip("runs on the GPU instead"))
+        )
+    monkeypatch.setattr(tiling, "triton_multiplies", lambda _: True)
     for op in ("knn", "info_nce"):
         monkeypatch.setitem(tiling.PLANS, (op, "cpu"), tiling.PLANS[op, "cuda"])
     # The CPU has no float16 product with float32 results; this setting takes the equivalent route.
@@ -65,9 +76,18 @@ def backend(request, monkeypatch, set_backend_flag):
 def small_tiles(backend, monkeypatch):
     """A backend on which a hundred rows already span tiles of every kind."""
     small = {"rows": 32, "columns": 64, "whole": 0, "kept": 96, "direct_work": 0}
+    small |= {"block": 32, "span": 2, "precise_rows": 0}
     for key, plan in tiling.PLANS.items():
         monkeypatch.setitem(tiling.PLANS, key, dataclasses.replace(plan, **small))
     return backend
+
+
+@pytest.fixture(params=["own products", "library products"])
+def library_products(request, small_tiles, monkeypatch):
+    """Small tiles, on which the Triton kernels also start from cuBLAS's products, as they do before sm_80."""
+    if request.param == "library products":
+        monkeypatch.setattr(tiling, "triton_multiplies", lambda _: False)
+    return small_tiles
 
 
 @pytest.fixture(params=["direct", "tiled"])

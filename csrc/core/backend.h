@@ -43,9 +43,12 @@ void fixed_product(const FixedProduct& job);  // x86 only
 
 void knn_direct(const Search& job, Queue queue);
 void knn_setup(const KnnSetup& job, Queue queue);
-void knn_tile(const KnnTile& job, Queue queue);
+void knn_tile(const KnnTile& job);                   // CPU only
+void knn_refine(const KnnMinima& job, Queue queue);  // CUDA only
 
-void info_nce_pairs(const InfoNcePairs& job, Queue queue);
+void info_nce_prepare(const InfoNcePrepare& job, Queue queue);
+void info_nce_margins(const InfoNceMargins& job, Queue queue);
+void info_nce_gradient(const InfoNceGradient& job, Queue queue);
 void info_nce_sums(const InfoNceTile& job, Queue queue);
 void info_nce_weights(const InfoNceTile& job, Queue queue);
 

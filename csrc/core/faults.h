@@ -9,3 +9,4 @@
 #define ENGAGE_BAD_BASE "base and z must be finite (no NaN, no infinity, within float32's range)"
 #define ENGAGE_TINY_EMBEDDING \
   "z must not lie wholly below float32's range; scale it up, which changes no score"
+#define ENGAGE_BAD_TEMPERATURE "temperature must be positive (at least 1e-6) and finite"

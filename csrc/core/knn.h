@@ -26,7 +26,7 @@ constexpr double kTinyDistance = 1e-36, kHugeDistance = 1e30;
 ENGAGE_INLINE bool is_finite_distance(double squared) { return squared < 1e76; }
 
 // The term of a point that takes no part. It outweighs every other term, and a product with 0 is still 0.
-constexpr float kAbsent = 3e38f;
+constexpr float kAbsent = 1e38f;
 ENGAGE_INLINE bool is_bound(float bound) { return bound < kAbsent / 2; }
 
 // What a search keeps from tile to tile. Its points are the rows of `base`, and from `first_query` on
@@ -64,6 +64,7 @@ struct Search {
   ENGAGE_INLINE int32_t& anchor_count() const { return anchors()[padded]; }
 };
 
+// On the CPU, a tile of cosines.
 struct KnnTile {
   Search search;
   Tile tile;
@@ -72,6 +73,21 @@ struct KnnTile {
   // Scratch: each line's least bound in each group of kGroup candidates.
   float* row_minima;     // [tile.rows, tile.columns / kGroup]
   float* column_minima;  // [tile.columns, tile.rows / kGroup]
+};
+
+constexpr int kMaxBlock = 128, kMaxGroups = 256;
+
+// On CUDA, what engage_ops/ops/fused/search.py leaves of a tile: for each line and each group of `block`
+// candidates, the least bound and the next. First [2, columns / block, rows], then [2, rows / block,
+// columns].
+struct KnnMinima {
+  Search search;
+  Tile tile;
+  const uint32_t* minima;
+  int block;
+  float cosine_error;
+  const void* operand;
+  int64_t operand_width;
 };
 
 struct Ranked {
@@ -148,57 +164,6 @@ ENGAGE_INLINE bool search_directly(Team team, const Search& search, int64_t row,
     if (!is_finite_distance(measure_candidate<T>(team, search, point, other))) return false;
   }
   return true;
-}
-
-// Brings one point's list up to date with its line of the tile. Uses up the line's minima.
-template <class T, class Team>
-ENGAGE_INLINE void refine_line(Team team, const KnnTile& job, int64_t line) {
-  const Search& search = job.search;
-  const Tile& tile = job.tile;
-  const bool is_row = line < tile.rows;
-  const int64_t column = line - tile.rows + tile.first_mirrored();
-  const int64_t point = is_row ? tile.row_begin + line : tile.column_begin + column;
-  if (!search.is_query(point)) return;
-  const int64_t first_other = is_row ? tile.column_begin : tile.row_begin;
-  const int groups = int((is_row ? tile.columns : tile.rows) / kGroup);
-  float* minima = is_row ? job.row_minima + line * groups : job.column_minima + column * groups;
-  const float* cosines = job.cosines + (is_row ? line * tile.columns : column);
-  const int64_t cosine_stride = is_row ? 1 : tile.columns;
-  const float* own_terms = search.terms_of_row(point);
-  const float* other_terms = search.terms_to_anchor(search.anchors()[point]);
-  const float length = search.lengths()[point];
-
-  while (true) {
-    Ranked best{kInfinity, 0};  // where: the group
-    for (int group = team.lane(); group < groups; group += team.kSize) {
-      if (minima[group] < best.value) best = {minima[group], uint32_t(group)};
-    }
-    best = team.reduce(best, Ranked::Least{});
-    if (!search.is_open(point, best.value)) return;
-
-    const int64_t first = int64_t(best.where) * kGroup;
-    // No distance rules out a bound below zero, so those need not wait for a turn each. A tight cluster
-    // far from every anchor has no others.
-    const float limit = greater(best.value, 0.f);
-    Ranked next{kInfinity, 0};  // where: one bit for each candidate whose turn it is
-    for (int entry = team.lane(); entry < kGroup; entry += team.kSize) {
-      const int64_t other = first_other + first + entry;
-      const float bound = lower_bound(own_terms[search.anchors()[other]] + other_terms[other],
-                                      length * search.lengths()[other],
-                                      cosines[(first + entry) * cosine_stride], job.cosine_error);
-      next.where |= uint32_t((bound >= best.value) & (bound <= limit)) << entry;
-      next.value = lesser(next.value, bound > limit ? bound : kInfinity);
-    }
-    next = team.reduce(
-        next, [](Ranked a, Ranked b) { return Ranked{lesser(a.value, b.value), a.where | b.where}; });
-    team.sync();
-    if (team.lane() == 0) minima[best.where] = next.value;
-    for (uint32_t turn = next.where; turn != 0; turn &= turn - 1) {
-      const int64_t other = first_other + first + team.lowest_bit(turn);
-      if (other != point) measure_candidate<T>(team, search, point, other);
-    }
-    team.sync();
-  }
 }
 
 }  // namespace engage

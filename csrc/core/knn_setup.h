@@ -31,11 +31,13 @@ struct KnnSetup {
   float* log_gaps;        // [kSamples + 1, kSamples]: between samples, then to each one's nearest anchor
   uint32_t* anchor_rows;  // [kAnchors]
 
-  // Scratch that finds identical rows of the base. `owners` and `earliest` start zeroed.
+  // Scratch that finds identical rows of the base. It is one array, which the back end zeroes.
   int64_t slots;       // a power of two above the number of rows
   uint32_t* owners;    // [slots]: hash table of row + 1
   uint32_t* earliest;  // [rows, k + 1]: (rows - index) of each owner's first copies, descending
   uint32_t* owner_of;  // [rows]
+
+  ENGAGE_INLINE int64_t table_words() const { return slots + search.base.count * (search.k + 2); }
 
   // Each anchor costs as much as one more query and one more candidate.
   ENGAGE_INLINE int most_anchors() const {
@@ -103,6 +105,19 @@ ENGAGE_INLINE void measure_samples(Team team, const KnnSetup& setup, int pair) {
       log2f(float(lesser(distance, kHugeDistance)));
 }
 
+// Whether two different samples are four times closer to each other than to their anchors.
+template <class Team>
+ENGAGE_INLINE bool has_tight_cluster(Team team, const KnnSetup& setup, const float* nearest) {
+  uint32_t found = 0;
+  for (int s = team.lane(); s < setup.sample_count(); s += team.kSize) {
+    for (int other = 0; other < setup.sample_count(); ++other) {
+      const float gap = setup.log_gaps[other * kSamples + s];
+      found |= (gap > -kInfinity) & (gap + 4 < lesser(nearest[s], nearest[other]));
+    }
+  }
+  return team.reduce(found, [](uint32_t a, uint32_t b) { return a | b; });
+}
+
 // Each anchor in turn is the sample that shortens the others' residuals by the largest product of
 // factors, so every tight cluster gets one before any gets a second. Only speed depends on the choice.
 template <class Team>
@@ -113,6 +128,12 @@ ENGAGE_INLINE void choose_anchors(Team team, const KnnSetup& setup) {
   if (team.lane() == 0) setup.search.anchor_count() = setup.most_anchors();
   for (int anchor = 0; anchor < setup.most_anchors(); ++anchor) {
     team.sync();
+    // On a GPU, every further anchor costs arithmetic for every pair of points.
+    if (anchor == 1 && setup.operand_type == OperandType::kFloat16 &&
+        !has_tight_cluster(team, setup, nearest)) {
+      if (team.lane() == 0) setup.search.anchor_count() = 1;
+      return;
+    }
     Ranked best{kInfinity, 0};
     for (int s = team.lane(); s < samples; s += team.kSize) {
       float gain = nearest[s] / 4;  // a lone sample may stand for a small cluster
@@ -190,7 +211,7 @@ ENGAGE_INLINE void enter_row(Team team, const KnnSetup& setup, int64_t row) {
       const double half_gap = setup.anchor_distances[own_anchor * kAnchors + a] / 2;
       // Covers float32 rounding here and in lower_bound, and a residual that was taken as zero.
       const double slack = (distance + half_gap) * 0x1p-20 + kTinyDistance * 0x1p22;
-      term = distance > kHugeDistance ? -1e38f : float(distance - half_gap - slack);
+      term = distance > kHugeDistance ? -1e37f : float(distance - half_gap - slack);
     }
     search.terms_of_row(row)[a] = search.terms_to_anchor(a)[row] = term;
   }

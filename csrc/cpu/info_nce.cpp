@@ -1,10 +1,11 @@
-// The loss: sums over a tile's negatives, the weights of the gradient, and the steps for each pair.
+// The loss: sums over a tile's negatives, and the weights of the gradient.
 #include <algorithm>
 #include <array>
+#include <vector>
 
 #include "core/backend.h"
 #include "cpu/parallel.h"
-#include "cpu/team.h"
+#include "cpu/simd.h"
 
 namespace engage::cpu {
 namespace {
@@ -36,7 +37,7 @@ ENGAGE_INLINE Vector<T> exponential(Vector<T> x) {
 // From cosines to logits. Real logits are 0 at any scale this small, and an excluded one must not be.
 template <class T>
 T logit_scale(const InfoNceTile& job) {
-  return T(greater(job.inverse_temperature, 1e-20));
+  return greater(job.inverse_temperature<T>(), T(1e-20));
 }
 
 // One row's cosines, after those of the pairs that do not count were overwritten.
@@ -45,14 +46,17 @@ T* negatives_of_row(const InfoNceTile& job, int64_t row) {
   const Tile& tile = job.tile;
   T* cosines = static_cast<T*>(job.cosines) + row * tile.columns;
   const int64_t point = tile.row_begin + row;
-  const auto exclude_among = [&](int64_t first, int64_t beyond) {
+  const auto exclude = [&](int64_t first, int64_t beyond) {
     beyond = lesser(beyond, tile.column_begin + tile.columns);
     for (int64_t other = greater(first, tile.column_begin); other < beyond; ++other) {
-      if (!is_negative_pair(point, other, job.points)) cosines[other - tile.column_begin] = kExcluded;
+      cosines[other - tile.column_begin] = kExcluded;
     }
   };
-  exclude_among(point - 1, point + 2);
-  exclude_among(point < job.points ? job.points : 0, INT64_MAX);
+  const Points& points = job.points;
+  for (const int64_t view : {int64_t{0}, points.half}) {
+    exclude(view + points.pair_of(point), view + points.pair_of(point) + 1);
+    exclude(view + (points.is_real(point) ? points.pairs : 0), view + points.half);
+  }
   return cosines;
 }
 
@@ -124,22 +128,11 @@ void weigh_tile(const InfoNceTile& job) {
 
 namespace engage::backend {
 
-void info_nce_pairs(const InfoNcePairs& job, Queue) {
-  using namespace cpu;
-  STD_TORCH_CHECK(job.value_type == job.type, "the CPU does not multiply in float16");
-  const auto step =
-      job.type == Real::kFloat32 ? step_pair<float, float, OneThread> : step_pair<double, double, OneThread>;
-  parallel(job.padded / 2, 2 * job.width + 100, [&](int64_t begin, int64_t end) {
-    for (int64_t pair = begin; pair < end; ++pair) step(OneThread{}, job, pair);
-  });
-}
-
 void info_nce_sums(const InfoNceTile& job, Queue) {
   job.type == Real::kFloat32 ? cpu::sum_tile<float>(job) : cpu::sum_tile<double>(job);
 }
 
 void info_nce_weights(const InfoNceTile& job, Queue) {
-  STD_TORCH_CHECK(job.weights == job.cosines, "the CPU writes the weights in place");
   job.type == Real::kFloat32 ? cpu::weigh_tile<float>(job) : cpu::weigh_tile<double>(job);
 }
 

@@ -12,7 +12,6 @@ struct OneThread {
 
   static int lane() { return 0; }
   static void sync() {}
-  static int lowest_bit(uint32_t bits) { return __builtin_ctz(bits); }
 
   template <class Value, class Combine>
   static Value reduce(Value value, Combine) {

@@ -1,114 +1,49 @@
-// The loss: sums over a tile's negatives, the weights of the gradient, and the steps for each pair.
-#include "cuda/packs.cuh"
+// The loss's tiles in float64, which Triton's kernels do not serve. The products take nearly all of the time.
 #include "cuda/team.cuh"
 
 namespace engage::cuda {
 namespace {
 
-ENGAGE_DEVICE float exponential(float x) { return fast_exp(x); }
-ENGAGE_DEVICE double exponential(double x) { return exp(x); }
-
-// Four neighbouring logits of one row.
-template <class T>
-ENGAGE_DEVICE Pack<T, kQuad> load_logits(const InfoNceTile& job, int64_t row, int64_t column) {
+ENGAGE_DEVICE double logit_at(const InfoNceTile& job, int64_t row, int64_t column) {
   const Tile& tile = job.tile;
-  auto logits = Pack<T, kQuad>::load(static_cast<const T*>(job.cosines) + row * tile.columns + column);
-  ENGAGE_UNROLL
-  for (int i = 0; i < kQuad; ++i) {
-    const bool counts = is_negative_pair(uint32_t(tile.row_begin + row),
-                                         uint32_t(tile.column_begin + column) + i, uint32_t(job.points));
-    logits.at[i] = counts ? logits.at[i] * T(job.inverse_temperature) : T(kExcluded);
-  }
-  return logits;
+  if (!job.points.are_negatives(tile.row_begin + row, tile.column_begin + column)) return kExcluded;
+  return static_cast<const double*>(job.cosines)[row * tile.columns + column] *
+         job.inverse_temperature<double>();
 }
 
-// Rescales the running sum once for all four.
-template <class T>
-ENGAGE_DEVICE void add_logits(LogSum<T>& total, const Pack<T, kQuad>& logits) {
-  T peak = total.peak;
-  ENGAGE_UNROLL
-  for (const T logit : logits.at) peak = greater(peak, logit);
-  total.sum *= exponential(total.peak - peak);
-  total.peak = peak;
-  ENGAGE_UNROLL
-  for (const T logit : logits.at) total.sum += exponential(logit - peak);
-}
-
-template <class T>
-ENGAGE_DEVICE void sum_row(const InfoNceTile& job, int64_t row) {
-  LogSum<T> total{kExcluded, 0};
-  const int64_t columns = job.tile.columns;
-  int64_t column = lane() * kQuad;
-  for (; column + kWarpQuads < columns; column += 2 * kWarpQuads) {
-    const auto near = load_logits<T>(job, row, column), far = load_logits<T>(job, row, column + kWarpQuads);
-    add_logits(total, near);
-    add_logits(total, far);
-  }
-  if (column < columns) add_logits(total, load_logits<T>(job, row, column));
-  total = warp_reduce(total, Merge{});
-  if (lane() == 0) total.add_to(static_cast<T*>(job.per_row)[job.tile.row_begin + row]);
-}
-
-// One block sums kGroup columns. Each thread takes squares of four rows and four columns.
-template <class T>
-ENGAGE_DEVICE void sum_columns(const InfoNceTile& job, int64_t first_column) {
-  constexpr int kAcross = kGroup / kQuad, kDown = kBlockThreads / kAcross;
-  struct Totals {
-    LogSum<T> of[kDown][kGroup];
-  };
-  Totals& shared = block_shared<Totals>();
-  const int down = threadIdx.x / kAcross, across = threadIdx.x % kAcross * kQuad;
-  LogSum<T> totals[kQuad];
-  ENGAGE_UNROLL
-  for (LogSum<T>& total : totals) total = {kExcluded, 0};
-  for (int64_t row = down * kQuad; row < job.tile.rows; row += kDown * kQuad) {
-    Pack<T, kQuad> square[kQuad];
-    ENGAGE_UNROLL
-    for (int r = 0; r < kQuad; ++r) square[r] = load_logits<T>(job, row + r, first_column + across);
-    ENGAGE_UNROLL
-    for (int i = 0; i < kQuad; ++i) {
-      add_logits(totals[i], {{square[0].at[i], square[1].at[i], square[2].at[i], square[3].at[i]}});
-    }
-  }
-  ENGAGE_UNROLL
-  for (int i = 0; i < kQuad; ++i) shared.of[down][across + i] = totals[i];
-  __syncthreads();
-  if (threadIdx.x >= kGroup) return;
-  LogSum<T> total = shared.of[0][threadIdx.x];
-  for (int d = 1; d < kDown; ++d) total.merge(shared.of[d][threadIdx.x]);
-  total.add_to(static_cast<T*>(job.per_row)[job.tile.column_begin + first_column + threadIdx.x]);
-}
-
-// The first blocks take rows, the others mirrored columns. No point is in both.
-template <class T>
+// One warp for each row, then for each mirrored column. No point is in both.
 ENGAGE_KERNEL void sums_kernel(const InfoNceTile job) {
-  const int64_t column_block = blockIdx.x - job.tile.rows / kBlockWarps;
-  if (column_block < 0) return sum_row<T>(job, warp_in_grid());
-  sum_columns<T>(job, job.tile.first_mirrored() + column_block * kGroup);
+  const Tile& tile = job.tile;
+  const int64_t line = warp_in_grid(), column = line - tile.rows + tile.first_mirrored();
+  if (line >= tile.lines()) return;
+  const bool is_row = line < tile.rows;
+  const int64_t count = is_row ? tile.columns : tile.rows;
+  const auto logit = [&](int64_t other) {
+    return is_row ? logit_at(job, line, other) : logit_at(job, other, column);
+  };
+  LogSum<double> total{kExcluded, 0};
+  for (int64_t other = lane(); other < count; other += kWarp) total.peak = greater(total.peak, logit(other));
+  for (int64_t other = lane(); other < count; other += kWarp) total.sum += exp(logit(other) - total.peak);
+  total = warp_reduce(total, Merge{});
+  const int64_t point = is_row ? tile.row_begin + line : tile.column_begin + column;
+  if (lane() == 0) total.add_to(static_cast<double*>(job.per_row)[point]);
 }
 
-template <class T, class Value>
-ENGAGE_KERNEL void pairs_kernel(const InfoNcePairs job) {
-  if (warp_in_grid() < job.padded / 2) step_pair<T, Value>(WarpTeam{}, job, warp_in_grid());
-}
-
-// One block for each row.
-template <class T, class Weight>
+// One warp for each row.
 ENGAGE_KERNEL void weights_kernel(const InfoNceTile job) {
   const Tile& tile = job.tile;
-  const int64_t row = blockIdx.x;
-  const T* offsets = static_cast<const T*>(job.per_row);
-  const T offset = offsets[tile.row_begin + row];
-  for (int64_t column = threadIdx.x * kQuad; column < tile.columns; column += kBlockThreads * kQuad) {
-    const auto logits = load_logits<T>(job, row, column);
-    const auto others = Pack<T, kQuad>::load(offsets + tile.column_begin + column);
-    Pack<Weight, kQuad> weights;
-    ENGAGE_UNROLL
-    for (int i = 0; i < kQuad; ++i) {
-      weights.at[i] = Weight(exponential(logits.at[i] - offset) + exponential(logits.at[i] - others.at[i]));
-    }
-    weights.store(static_cast<Weight*>(job.weights) + row * tile.columns + column);
+  const int64_t row = warp_in_grid();
+  const double* offsets = static_cast<const double*>(job.per_row);
+  for (int64_t column = lane(); row < tile.rows && column < tile.columns; column += kWarp) {
+    const double logit = logit_at(job, row, column);
+    static_cast<double*>(job.cosines)[row * tile.columns + column] =
+        exp(logit - offsets[tile.row_begin + row]) + exp(logit - offsets[tile.column_begin + column]);
   }
+}
+
+void launch_tile(void (*kernel)(InfoNceTile), int64_t warps, const InfoNceTile& job, backend::Queue queue) {
+  if (job.type != Real::kFloat64) throw std::runtime_error("on CUDA, only float64 goes through tiles");
+  launch_warps(kernel, warps, job, queue);
 }
 
 }  // namespace
@@ -116,28 +51,12 @@ ENGAGE_KERNEL void weights_kernel(const InfoNceTile job) {
 
 namespace engage::backend {
 
-void info_nce_pairs(const InfoNcePairs& job, Queue queue) {
-  using namespace cuda;
-  const auto kernel = job.type == Real::kFloat64 ? pairs_kernel<double, double> : pairs_kernel<float, __half>;
-  if (job.step == PairStep::kCentre && job.value_type == Real::kFloat32)
-    throw std::runtime_error("CUDA multiplies in float16");
-  launch_warps(kernel, job.padded / 2, job, queue);
-}
-
 void info_nce_sums(const InfoNceTile& job, Queue queue) {
-  using namespace cuda;
-  static_assert(kGroup % kBlockWarps == 0);
-  const Tile& tile = job.tile;
-  const int64_t blocks = tile.rows / kBlockWarps + (tile.lines() - tile.rows) / kGroup;
-  launch(job.type == Real::kFloat32 ? sums_kernel<float> : sums_kernel<double>, blocks, job, queue);
+  cuda::launch_tile(cuda::sums_kernel, job.tile.lines(), job, queue);
 }
 
 void info_nce_weights(const InfoNceTile& job, Queue queue) {
-  using namespace cuda;
-  if (job.weight_type == Real::kFloat32) throw std::runtime_error("CUDA multiplies in float16");
-  const auto kernel =
-      job.type == Real::kFloat64 ? weights_kernel<double, double> : weights_kernel<float, __half>;
-  launch(kernel, job.tile.rows, job, queue);
+  cuda::launch_tile(cuda::weights_kernel, job.tile.rows, job, queue);
 }
 
 }  // namespace engage::backend

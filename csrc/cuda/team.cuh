@@ -10,7 +10,6 @@ struct WarpTeam {
 
   ENGAGE_DEVICE static int lane() { return cuda::lane(); }
   ENGAGE_DEVICE static void sync() { __syncwarp(); }
-  ENGAGE_DEVICE static int lowest_bit(uint32_t bits) { return __ffs(int(bits)) - 1; }
 
   template <class Value, class Combine>
   ENGAGE_DEVICE static Value reduce(Value value, Combine combine) {

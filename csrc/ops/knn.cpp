@@ -1,4 +1,4 @@
-// knn on few rows, and its two steps around the GEMM; engage_ops/ops/knn.py walks the tiles.
+// knn on few rows, and its steps around the GEMM; engage_ops/ops/knn.py walks the tiles.
 #include <bit>
 
 #include "ops/checks.h"
@@ -71,7 +71,7 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> knn_setup(Tensor z, OptionalTensor ba
   job.log_gaps = workspace.scratch<float>((kSamples + 1) * kSamples);
   job.anchor_rows = workspace.scratch<uint32_t>(kAnchors);
   job.slots = int64_t(std::bit_ceil(uint64_t(4 * rows)));
-  job.owners = workspace.zeroed_scratch<uint32_t>(job.slots + rows * (k + 2));
+  job.owners = workspace.scratch<uint32_t>(job.table_words());
   job.owner_of = job.owners + job.slots;
   job.earliest = job.owner_of + rows;
   backend::knn_setup(job, workspace.queue);
@@ -90,7 +90,32 @@ void knn_tile(Tensor z, OptionalTensor base, Tensor cosines, int64_t row_begin, 
   const int64_t groups = cosines.numel() / kGroup;
   job.row_minima = workspace.scratch<float>(2 * groups);
   job.column_minima = job.row_minima + groups;
-  backend::knn_tile(job, workspace.queue);
+  backend::knn_tile(job);
+}
+
+void knn_refine(Tensor z, OptionalTensor base, Tensor operand, Tensor minima, int64_t block,
+                int64_t row_begin, int64_t rows, int64_t column_begin, int64_t columns, double cosine_error,
+                Tensor bounds, Tensor distances, Tensor neighbors) {
+  Workspace workspace(z);
+  KnnMinima job{describe_search(workspace, z, base, neighbors.size(1), block),
+                {row_begin, rows, column_begin, columns}};
+  attach_state(job.search, bounds, distances, neighbors);
+  STD_TORCH_CHECK(std::has_single_bit(uint64_t(block)) && kGroup <= block && block <= kMaxBlock &&
+                      greater(rows, columns) <= kMaxGroups * block && operand.size(1) % 64 == 0,
+                  "a tile must fit the kernel");
+  const int64_t planes = job.tile.lines() > rows ? 4 : 2;
+  Argument{"minima", minima}
+      .shape("of the tile", {planes * rows * columns / block})
+      .dtype("int32", {ScalarType::Int});
+  Argument{"operand", operand}
+      .shape("from _knn_setup", {job.search.padded, kAny})
+      .dtype("float16", {ScalarType::Half});
+  job.minima = writable<uint32_t>(minima);
+  job.block = int(block);
+  job.cosine_error = float(cosine_error);
+  job.operand = operand.const_data_ptr();
+  job.operand_width = operand.size(1);
+  backend::knn_refine(job, workspace.queue);
 }
 
 }  // namespace
@@ -99,6 +124,7 @@ ENGAGE_REGISTER(library) {
   library.impl("_knn_direct", TORCH_BOX(&knn_direct));
   library.impl("_knn_setup", TORCH_BOX(&knn_setup));
   library.impl("_knn_tile", TORCH_BOX(&knn_tile));
+  library.impl("_knn_refine", TORCH_BOX(&knn_refine));
 }
 
 }  // namespace engage::ops

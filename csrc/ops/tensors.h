@@ -19,13 +19,6 @@ class Workspace : public OnDevice {
     return static_cast<T*>(held_.back().mutable_data_ptr());
   }
 
-  template <class T>
-  T* zeroed_scratch(int64_t count) {
-    T* data = scratch<T>(count);
-    torch::stable::zero_(held_.back());
-    return data;
-  }
-
   // The tensor's elements in order and in that dtype; a copy only where they are not so already.
   const void* dense(const Tensor& tensor, ScalarType type);
   const void* dense(const Tensor& tensor) { return dense(tensor, tensor.scalar_type()); }
@@ -41,10 +34,6 @@ class Workspace : public OnDevice {
 Indices as_indices(const Tensor& tensor);
 
 Real as_real(ScalarType type);
-
-// Operands are padded to whole tiles, and to rows of whole 16-byte words for the tensor cores.
-inline int64_t padded_rows(int64_t rows) { return ceil_div(rows, kGroup) * kGroup; }
-inline int64_t padded_width(int64_t width) { return ceil_div(width, 8) * 8; }
 
 // `values` is the tile's contiguous matrix, and `padded` the size of the whole one.
 Tile as_tile(const Tensor& values, int64_t row_begin, int64_t column_begin, int64_t padded);

@@ -10,11 +10,13 @@ from torch.autograd import forward_ad
 is_transformed = torch._C._are_functorch_transforms_active
 
 
+def has_tangent(tensor: Tensor) -> bool:
+    return forward_ad.unpack_dual(tensor).tangent is not None
+
+
 def may_be_differentiated(tensor: Tensor) -> bool:
     """In reverse or forward mode. Under ``torch.func``, an outer transform does not show on the tensor."""
-    if (tensor.requires_grad and torch.is_grad_enabled()) or is_transformed():
-        return True
-    return forward_ad.unpack_dual(tensor).tangent is not None
+    return (tensor.requires_grad and torch.is_grad_enabled()) or is_transformed() or has_tangent(tensor)
 
 
 def quick_apply(function: Any) -> Callable[..., Any]:

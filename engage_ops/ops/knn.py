@@ -1,12 +1,14 @@
 """Exact neighbour search. csrc/core/knn.h explains the bounds that make it exact."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
 from engage_ops.ops import native
 from engage_ops.ops.checks import at_least_float32, check_beside, check_embeddings, check_neighbor_count
 from engage_ops.ops.registration import fake, public_op, python_kernel
-from engage_ops.ops.tiling import FIXED_ONE, PLANS, products, round_up
+from engage_ops.ops.tiling import DEPTH_STEP, FIXED_ONE, PLANS, products, round_up
 
 
 def _cosine_error(operand: Tensor) -> float:
@@ -16,8 +18,8 @@ def _cosine_error(operand: Tensor) -> float:
         step = 0.51 * width**0.5 / FIXED_ONE  # how far rounding can move one vector
         return 2 * step + step**2 + 2.0**-19  # integers sum exactly
     rounding = torch.finfo(operand.dtype).eps
-    precision = torch.backends.mkldnn.matmul.fp32_precision  # type: ignore[attr-defined]
-    if operand.is_cpu and precision not in ("none", "ieee"):
+    backend: Any = torch.backends.mkldnn
+    if operand.is_cpu and backend.matmul.fp32_precision not in ("none", "ieee"):
         rounding = 2 * torch.finfo(torch.bfloat16).eps  # the user lets oneDNN multiply in fewer bits
     return rounding + (width + 8) * 2.0**-22
 
@@ -39,13 +41,20 @@ def _knn(z: Tensor, base: Tensor | None, k: int) -> Tensor:
     if k == 0 or z.size(0) == 0:
         return z.new_empty((z.size(0), k), dtype=torch.int64)
     z, base = _in_one_precision(z.contiguous(), None if base is None else base.contiguous())
-    plan = PLANS["knn", z.device.type]
-    operand, *state = native.kernels._knn_setup.default(z, base, k, 32, round_up(z.size(1), 8), plan.operand)
+    plan = PLANS["knn", "cpu" if z.is_cpu else "cuda"]
+    depth = round_up(max(z.size(1), 1), DEPTH_STEP if plan.is_fused else 8)
+    operand, *state = native.kernels._knn_setup.default(z, base, k, plan.block, depth, plan.operand)
     error, points = _cosine_error(operand), range(operand.size(0))
-    first_query = 0 if base is None else round_up(base.size(0), 32)
+    first_query = 0 if base is None else round_up(base.size(0), plan.block)
     region = points[first_query:], points[: first_query or None]
-    for row, column, cosines in products(plan, operand, [region]):
-        native.kernels._knn_tile.default(z, base, cosines, row, column, error, *state)
+    if plan.is_fused:
+        from engage_ops.ops.fused.search import search
+
+        with torch.cuda.device_of(z):
+            search(plan, z, base, operand, region, error, state)
+    else:
+        for row, column, cosines in products(plan, operand, [region]):
+            native.kernels._knn_tile.default(z, base, cosines, row, column, error, *state)
     return state[-1]
 
 

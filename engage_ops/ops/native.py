@@ -72,23 +72,31 @@ SCHEMAS = {
         "(Tensor z, Tensor? base, Tensor cosines, int row_begin, int column_begin, float cosine_error,"
         " Tensor bounds, Tensor(a!) distances, Tensor(b!) neighbors) -> ()"
     ),
-    "_fixed_product": "(Tensor a, Tensor b, Tensor(a!) out) -> ()",
-    "_info_nce_normalize": "(Tensor z1, Tensor z2, float temperature) -> (Tensor, Tensor)",
-    "_info_nce_centre": (
-        "(Tensor unit, Tensor per_point, Tensor total, Tensor largest_margin, int pairs, int width,"
-        " ScalarType value_type) -> (Tensor, Tensor, Tensor)"
+    "_knn_refine": (
+        "(Tensor z, Tensor? base, Tensor operand, Tensor minima, int block, int row_begin, int rows,"
+        " int column_begin, int columns, float cosine_error, Tensor bounds, Tensor(a!) distances,"
+        " Tensor(b!) neighbors) -> ()"
     ),
-    "_info_nce_gradient": (
-        "(Tensor unit, Tensor per_point, Tensor total, Tensor largest_margin, int pairs, int width,"
-        " float temperature, Tensor sums) -> Tensor"
+    "_fixed_product": "(Tensor a, Tensor b, Tensor(a!) out) -> ()",
+    "_info_nce_prepare": (
+        "(Tensor z1, Tensor z2, float temperature, Tensor? learned, float precise_below, int half,"
+        " int sum_width, int value_width, int slot_count) -> (Tensor, Tensor, Tensor, Tensor, Tensor)"
     ),
     "_info_nce_sums": (
-        "(Tensor(a!) cosines, int row_begin, int column_begin, int points, float temperature,"
-        " Tensor(b!) log_sums) -> ()"
+        "(Tensor(a!) cosines, int row_begin, int column_begin, int pairs, Tensor(b!) per_point,"
+        " Tensor summary) -> ()"
+    ),
+    "_info_nce_margins": (
+        "(Tensor(a!) per_point, Tensor(b!) summary, Tensor slots, int pairs, int anchors, int sum_width)"
+        " -> (Tensor, Tensor)"
+    ),
+    "_info_nce_gradient": (
+        "(Tensor unit, Tensor per_point, Tensor summary, Tensor sums, Tensor upstream, SymInt pairs,"
+        " SymInt anchors, ScalarType stored, bool with_temperature) -> (Tensor, Tensor, Tensor)"
     ),
     "_info_nce_weights": (
-        "(Tensor(a!) cosines, int row_begin, int column_begin, int points, float temperature,"
-        " Tensor offsets, Tensor(b!)? half_weights) -> ()"
+        "(Tensor(a!) cosines, int row_begin, int column_begin, int pairs, Tensor per_point,"
+        " Tensor summary) -> ()"
     ),
 }
 

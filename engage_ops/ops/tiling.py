@@ -1,7 +1,8 @@
-"""Walks the upper triangle of a symmetric product with one GEMM per tile, for knn and info_nce alike."""
+"""Cuts a symmetric product into tiles and multiplies them, for knn and info_nce alike."""
 
+import functools
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -11,6 +12,8 @@ from engage_ops.ops.checks import at_least_float32
 
 # What stands for 1 in an int16 operand, as kFixedOne in csrc/core/fixed_product.h.
 FIXED_ONE = 32767
+# Float16 operands are padded to a multiple of this width.
+DEPTH_STEP = 64
 HAS_FIXED_POINT = native.CPU_LIBRARY != "_cpu_portable"
 
 Region = tuple[range, range]  # rows, columns
@@ -22,7 +25,7 @@ class Plan:
     """How one op multiplies on one kind of device."""
 
     operand: torch.dtype
-    rows: int  # multiples of 32, like all sizes of tiles
+    rows: int  # multiples of `block`, like all sizes of tiles
     columns: int
     # Up to this size the matrix is one tile: there, launches cost more than symmetry saves.
     whole: int = 0
@@ -30,16 +33,32 @@ class Plan:
     kept: int = 6144
     # Up to this much work, in rows^2 * (width + 32), knn needs no tiles: their set-up would cost more.
     direct_work: int = 2**22
+    # Rows are padded to a multiple of this, which is also what one Triton program takes.
+    block: int = 32
+    # A launch that writes no tile covers this many blocks each way. Its scratch grows with that.
+    span: int = 0
+    # Up to this size, the fused loss multiplies what float16 rounds away at any temperature.
+    precise_rows: int = 1024
+
+    @property
+    def is_fused(self) -> bool:
+        return self.operand == torch.float16
 
 
-# A CPU tile stays in the last-level cache. A GPU tile fills the chip, and takes at most 256 MiB.
-_ON_GPU = Plan(torch.float16, rows=2048, columns=32768, whole=6144)
+# A CPU tile stays in the last-level cache. A GPU tile fills the chip, and takes 128 MiB in float16.
+_ON_GPU = Plan(torch.float16, rows=2048, columns=32768, whole=8192, block=128)
 PLANS = {
     ("knn", "cpu"): Plan(torch.int16 if HAS_FIXED_POINT else torch.float32, rows=256, columns=4096),
-    ("knn", "cuda"): _ON_GPU,
+    ("knn", "cuda"): replace(_ON_GPU, span=256),
     ("info_nce", "cpu"): Plan(torch.float32, rows=512, columns=4096),
-    ("info_nce", "cuda"): _ON_GPU,
+    ("info_nce", "cuda"): replace(_ON_GPU, span=128),
 }
+
+
+@functools.cache
+def triton_multiplies(device: torch.device) -> bool:
+    """Before sm_80 Triton uses no tensor cores, so there its kernels start from cuBLAS's product."""
+    return torch.cuda.get_device_capability(device) >= (8, 0)
 
 
 def multiply(a: Tensor, b: Tensor, buffer: Tensor | None = None) -> Tensor:
@@ -63,12 +82,27 @@ def multiply(a: Tensor, b: Tensor, buffer: Tensor | None = None) -> Tensor:
 def add_product(total: Tensor, a: Tensor, b: Tensor) -> None:
     if a.dtype == total.dtype:
         total.addmm_(a, b)
-    else:
+    elif torch.backends.cuda.matmul.allow_fp16_accumulation:
         total.add_(multiply(a, b))
+    else:
+        torch.addmm(total, a, b, out_dtype=torch.float32, out=total)
+
+
+def rows_of(matrix: Tensor, rows: range) -> Tensor:
+    """On a small batch, even slicing counts."""
+    return matrix if len(rows) == matrix.size(0) else matrix[rows.start : rows.stop]
+
+
+def add_mirrored_product(total: Tensor, row: int, column: int, tile: Tensor, values: Tensor) -> None:
+    """Adds a tile's part of ``symmetric matrix @ values``, and that of its mirror image."""
+    rows, columns = range(row, row + tile.size(0)), range(column, column + tile.size(1))
+    add_product(rows_of(total, rows), tile, rows_of(values, columns))
+    if mirrored := range(max(column, rows.stop), columns.stop):
+        add_product(rows_of(total, mirrored), tile[:, -len(mirrored) :].T, rows_of(values, rows))
 
 
 def round_up(count: int, step: int) -> int:
-    return -(-count // step) * step
+    return (count + step - 1) // step * step
 
 
 def cut(regions: Iterable[Region], height: int, length: int) -> Iterator[Region]:
@@ -86,20 +120,13 @@ def cut(regions: Iterable[Region], height: int, length: int) -> Iterator[Region]
                 )
 
 
-def products(
-    plan: Plan, operand: Tensor, regions: list[Region], lasting: bool = False, right: Tensor | None = None
-) -> Tiles:
+def products(plan: Plan, operand: Tensor, regions: list[Region], lasting: bool = False) -> Tiles:
     """Yields the tiles of ``operand @ operand.T``. Unless ``lasting``, each may overwrite the last."""
-    size, right = operand.size(0), operand if right is None else right
+    size = operand.size(0)
     if size <= max(plan.whole, plan.rows) and regions == [(range(size), range(size))]:
-        yield 0, 0, multiply(operand, right.T)  # on a small batch, even slicing counts
+        yield 0, 0, multiply(operand, operand.T)
         return
-    shared = not lasting and operand.dtype != torch.float16
-    buffer = (
-        operand.new_empty(plan.rows * min(plan.columns, size), dtype=at_least_float32(operand))
-        if shared
-        else None
-    )
+    area = min(plan.rows, size) * min(plan.columns, size)
+    buffer = None if lasting else operand.new_empty(area, dtype=at_least_float32(operand))
     for rows, columns in cut(regions, plan.rows, plan.columns):
-        strip, others = operand[rows.start : rows.stop], right[columns.start : columns.stop]
-        yield rows.start, columns.start, multiply(strip, others.T, buffer)
+        yield rows.start, columns.start, multiply(rows_of(operand, rows), rows_of(operand, columns).T, buffer)

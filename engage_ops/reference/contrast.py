@@ -15,12 +15,13 @@ def knn(z: Tensor, k: int, *, base: Tensor | None = None) -> Tensor:
     return distances.argsort(dim=1, stable=True)[:, :k]
 
 
-def info_nce(z1: Tensor, z2: Tensor, temperature: float = 0.5) -> Tensor:
+def info_nce(z1: Tensor, z2: Tensor, temperature: float | Tensor = 0.5, *, negatives: str = "both") -> Tensor:
     """Equation 1, averaged over both views' anchors."""
     z = torch.cat([z1, z2])
     z = z.to(torch.promote_types(z.dtype, torch.float32))
     norms = z.norm(dim=1, keepdim=True)
     z = z / norms.where(norms > 0, torch.inf)  # a zero row has no direction, and gets no gradient
-    logits = (z @ z.T / temperature).fill_diagonal_(-torch.inf)
-    twins = torch.arange(len(z), device=z.device).roll(len(z1))
-    return F.cross_entropy(logits, twins)
+    points = torch.arange(len(z), device=z.device)
+    group = points if negatives == "both" else points < len(z1)  # whose members are not compared
+    logits = (z @ z.T / temperature).masked_fill(group[:, None] == group, -torch.inf)
+    return F.cross_entropy(logits, points.roll(len(z1)))

@@ -75,3 +75,25 @@ def test_masked_features_have_every_derivative(device, name, kind):
         return (first**3 + second.exp()).sum()
 
     assert_like_the_reference(ALL[kind], function, device)
+
+
+def contrast(module, x):
+    return module.info_nce(x, x.sin(), 0.3)
+
+
+def learned_contrast(module, x):
+    return module.info_nce(x, x.sin(), x[0, 0].sigmoid(), negatives="other")
+
+
+@pytest.mark.parametrize("kind", FIRST_ORDER)
+@pytest.mark.parametrize("function", [contrast, learned_contrast])
+def test_the_loss_has_its_first_derivative(device, function, kind):
+    assert_like_the_reference(FIRST_ORDER[kind], function, device)
+
+
+@pytest.mark.parametrize("kind", FORWARD | SECOND_ORDER)
+@pytest.mark.parametrize("function", [contrast, learned_contrast])
+def test_the_loss_refuses_other_derivatives(device, function, kind):
+    x = torch.randn(6, 3, device=device)
+    with pytest.raises(NotImplementedError, match="first derivative in reverse mode only"):
+        ALL[kind](lambda x: function(engage_ops, x), x)

@@ -67,6 +67,7 @@ BAD_FORMS = [
     ("knn", {"base": [[1] * 4]}, "base must have dtype float32.* got int64"),
     ("info_nce", {"z2": [[1.0]]}, r"z2 must have the shape of z1, \[3, 4\], got \[1, 1\]"),
     ("info_nce", {"z1": [[1]]}, "z1 must have dtype float32.* got int64"),
+    ("info_nce", {"negatives": "all"}, "negatives must be 'both' or 'other', got 'all'"),
     ("info_nce", {"temperature": 0.0}, "temperature must be positive.* got 0.0"),
 ]
 

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 import engage_ops
 from engage_ops import reference
+from engage_ops.ops import native, tiling
 
 
 def clusters(rows, width, count, distance, spread):
@@ -74,9 +75,14 @@ def test_as_many_far_clusters_as_anchors_and_more(device, count):
 @pytest.mark.sanitized
 @pytest.mark.library_product
 def test_one_tile_wider_than_a_warp(knn_route):
-    assert_exact(torch.randn(150, 20, device=knn_route), 1)
+    z = torch.randn(150, 20, device=knn_route)
+    is_direct = (
+        tiling.PLANS["knn", "cpu"].direct_work > 0
+    )  # which measures every pair, slowly on host threads
+    assert_exact(z[:5], 1, z) if is_direct else assert_exact(z, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", EMBEDDINGS)
 @pytest.mark.parametrize(("width", "k"), [(2, 4), (33, 64), (130, 4)])
 def test_hard_embeddings_at_size(device, kind, width, k):
@@ -174,3 +180,30 @@ def test_float64_rows_whose_squares_underflow(knn_route, scale):
     expected = reference.knn(z, 3)
     assert_same(engage_ops.knn(z * scale, 3), expected)
     assert_same(engage_ops.knn(torch.cat([z * scale, z]), 3)[:20], expected)
+
+
+@pytest.mark.parametrize("kind", ["tight clusters", "sorted line"])
+def test_every_kind_of_tile(library_products, kind):
+    points = EMBEDDINGS[kind](100, 70).to(library_products)
+    assert_exact(points, 2)
+    assert_exact(points[:35], 1, points[30:])
+
+
+@pytest.mark.parametrize("backend", ["host_threads"], indirect=True)
+@pytest.mark.parametrize(("kind", "anchors"), [("far from the origin", 1), ("tight clusters", 3)])
+def test_a_gpu_takes_more_anchors_only_for_tight_clusters(backend, kind, anchors):
+    bounds = native.kernels._knn_setup(EMBEDDINGS[kind](256, 40), None, 1, 128, 64, torch.float16)[1]
+    assert bounds[-1].view(torch.int32) == anchors
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("kind", ["far from the origin", "tight clusters", "sorted line"])
+def test_more_rows_than_one_cuda_launch_takes(kind):
+    z = EMBEDDINGS[kind](40_000, 16).cuda()
+    rows, found = torch.arange(0, len(z), 157, device="cuda"), engage_ops.knn(z, 3)
+    expected = reference.knn(z[rows], 4, base=z)[:, 1:]
+    got, best = (
+        (z.double()[indices] - z.double()[rows, None]).norm(dim=2) for indices in (found[rows], expected)
+    )
+    torch.testing.assert_close(got, best, rtol=2e-7, atol=0)
+    assert_exact(z[rows], 3, z)

@@ -95,6 +95,31 @@ def test_compiles_once_for_all_shapes(device, name):
 
 
 @pytest.mark.slow
+def test_a_base_and_a_learned_temperature_compile_once_for_all_shapes(device):
+    def function(z, x, temperature):
+        return engage_ops.knn(z[:5], 3, base=x), engage_ops.info_nce(z, x, temperature, negatives="other")
+
+    torch.compiler.reset()
+    compiled = torch.compile(function, fullgraph=True, dynamic=True, backend="aot_eager")
+    for nodes, stance in ((28, "default"), (52, "fail_on_recompile")):
+        (z, x, _), _ = sample("info_nce", device, nodes)
+        args = z, x, torch.tensor(8 / nodes, device=device, requires_grad=True)
+        with torch.compiler.set_stance(stance):
+            actual = compiled(*args)
+        assert_same(with_gradients(actual, args), with_gradients(function(*args), args))
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (33, 65)])
+@pytest.mark.parametrize(("other_only", "anchors", "with_gradient"), [(False, None, True), (True, 1, False)])
+def test_the_state_of_the_loss_has_the_shapes_that_compilers_are_told(
+    backend, shape, other_only, anchors, with_gradient
+):
+    z = torch.randn(shape, device=backend)
+    args = z, z + 1, 0.5, None, other_only, anchors, with_gradient
+    torch.library.opcheck(ops._info_nce.default, args, test_utils="test_faketensor")
+
+
+@pytest.mark.slow
 def test_compiled_code_of_another_release_is_not_reused(tmp_path, monkeypatch):
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
     counts, tag = torch._dynamo.utils.counters["aot_autograd"], torch.compiler.config.cache_key_tag
