@@ -2,6 +2,7 @@
 
 import math
 
+import torch
 from torch import Tensor, nn
 
 import engage_ops
@@ -9,7 +10,7 @@ import engage_ops
 from ..config.settings import Settings
 from ..data.batches import StepBatch
 from ..data.graph import View
-from ..distributed import gather
+from ..distributed import gather, rank, total_over_processes, world_size
 from ..encoders.base import Encoder
 from .base import Objective
 from .heads import Linear
@@ -28,5 +29,11 @@ class SimCLR(Objective):
         return math.log(2 * rows - 1)
 
     def forward(self, encoder: Encoder, view1: View, view2: View, batch: StepBatch) -> Tensor:
-        z1, z2 = map(gather, self.projector(encoder.embed_both(view1, view2, batch.anchors)).unbind())
-        return engage_ops.info_nce(z1, z2, self.temperature)
+        z1, z2 = self.projector(encoder.embed_both(view1, view2, batch.anchors)).unbind()
+        if world_size() == 1:
+            return engage_ops.info_nce(z1, z2, self.temperature)
+        # Each process puts its own rows first, and computes only what they add to the loss.
+        owners = gather(torch.full((len(z1), 1), rank(), device=z1.device))[:, 0]
+        pairs = gather(torch.cat([z1, z2], dim=1))[(owners != rank()).byte().argsort(stable=True)]
+        share = torch.ops.engage._info_nce_share(*pairs.chunk(2, dim=1), len(z1), self.temperature, "both")
+        return total_over_processes(share)
