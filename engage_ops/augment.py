@@ -75,7 +75,7 @@ class GuidedAugment:
     def _mask_homogeneous(
         self, data: Any, views: tuple[Any, Any], guide: Tensor, is_z: bool, seed: Tensor
     ) -> None:
-        x, edge_index, ptr = data.x, data.edge_index, getattr(data, "ptr", None)
+        x, edge_index, ptr = data.x, data.edge_index, data._store._mapping.get("ptr")
         graphs = ptr if self.per_graph else None
         if is_z and x is not None and not is_sparse(x) and x.dim() == 2:
             mask1, mask2, views[0].x, views[1].x, _ = guided_views(
@@ -135,15 +135,15 @@ def _check_guide(name: str, guide: Any, nodes: Any) -> Tensor:
     if not isinstance(guide, Tensor):
         raise TypeError(f"{name} must be a tensor, got {type(guide).__name__}")
     # Without these PyG guesses the count from the edges, and misses isolated nodes.
-    if any(key in nodes for key in ("x", "num_nodes", "batch")) and guide.shape[:1] != (nodes.num_nodes,):
+    if not {"x", "num_nodes", "batch"}.isdisjoint(nodes) and guide.shape[:1] != (nodes.num_nodes,):
         raise ValueError(f"{name} must have one row per node, {nodes.num_nodes}, got {list(guide.shape)}")
     return guide
 
 
 def _check_homogeneous(data: Any, name: str, guide: Guide) -> Tensor:
-    if "edge_index" not in data:
+    if data.edge_index is None:
         raise ValueError("data must have an edge_index, got none (a sparse adj_t alone is not read)")
-    return _check_guide(name, guide, data)
+    return _check_guide(name, guide, data._store)
 
 
 def _check_heterogeneous(data: Any, name: str, guide: Guide) -> dict[str, Tensor]:

@@ -172,7 +172,8 @@ def knn(z: Tensor, k: int, *, base: Tensor | None = None) -> Tensor:
     Returns:
         int64 ``[N, min(k, N - 1)]``; with ``base``, ``[N, min(k, M)]``.
     """
-    return torch.ops.engage.knn.default(z, k, base=base)
+    op = torch.ops.engage.knn.default
+    return op(z, k) if base is None else op(z, k, base=base)  # on few rows, even a keyword counts
 
 
 def info_nce(z1: Tensor, z2: Tensor, temperature: float | Tensor = 0.5, *, negatives: str = "both") -> Tensor:

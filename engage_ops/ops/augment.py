@@ -47,7 +47,9 @@ class MaskedFeatures(torch.autograd.Function):
     @staticmethod
     def jvp(ctx: Any, first: Tensor, second: Tensor, *_: Any) -> Pair:
         scores, ptr, seed = ctx.saved_tensors
-        return _masked_features(first, second, None, scores, ctx.lambda_f, ptr, seed)
+        is_watched = may_be_differentiated(first) or may_be_differentiated(second)
+        mask = _masked_features if is_watched else MaskedFeatures.forward
+        return mask(first, second, None, scores, ctx.lambda_f, ptr, seed)
 
     @staticmethod
     def backward(ctx: Any, grad1: Tensor, grad2: Tensor) -> tuple[Tensor | None, ...]:

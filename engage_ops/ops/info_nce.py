@@ -34,10 +34,10 @@ def _info_nce(
     layout = Layout.of(z1, other_only, anchors, with_gradient)
     if not layout.is_fused:
         return loss_tiles.loss_and_state(layout, z1, z2, temperature, learned)
-    from engage_ops.ops.fused.loss import loss_and_state
+    from engage_ops.ops.fused import blocks, loss
 
-    with torch.cuda.device_of(z1):
-        return loss_and_state(layout, z1, z2, temperature, learned)
+    with blocks.launching, torch.cuda.device_of(z1):
+        return loss.loss_and_state(layout, z1, z2, temperature, learned)
 
 
 @fake("_info_nce")

@@ -48,10 +48,10 @@ def _knn(z: Tensor, base: Tensor | None, k: int) -> Tensor:
     first_query = 0 if base is None else round_up(base.size(0), plan.block)
     region = points[first_query:], points[: first_query or None]
     if plan.is_fused:
-        from engage_ops.ops.fused.search import search
+        from engage_ops.ops.fused import blocks, search
 
-        with torch.cuda.device_of(z):
-            search(plan, z, base, operand, region, error, state)
+        with blocks.launching, torch.cuda.device_of(z):
+            search.find_neighbors(plan, z, base, operand, region, error, state)
     else:
         for row, column, cosines in products(plan, operand, [region]):
             native.kernels._knn_tile.default(z, base, cosines, row, column, error, *state)
@@ -79,7 +79,8 @@ def knn(z: Tensor, k: int, *, base: Tensor | None = None) -> Tensor:
         work = torch.sym_max(rows, base.size(0)) * base.size(0) * (width + 32)
     # Symbolic sizes take the general route, so that one compiled graph serves all of them.
     if isinstance(work, int) and work <= PLANS["knn", "cpu" if z.is_cpu else "cuda"].direct_work:
-        columns = min(k, _candidates(z, base))
+        columns = min(k, rows - 1 if base is None else base.size(0))
         if columns > 0:
-            return native.kernels._knn_direct.default(*_in_one_precision(z, base), columns)
+            z, base = _in_one_precision(z, base)
+            return native.kernels._knn_direct.default(z, base, columns)
     return torch.ops.engage._knn.default(z, base, k)

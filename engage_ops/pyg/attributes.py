@@ -34,15 +34,16 @@ def _length(data: Any, store: Any, key: str) -> int | None:
     return value.shape[dimension] if isinstance(dimension, int) else None
 
 
-def _of_other_edges(store: Any) -> set[str]:
+def _of_other_edges(values: dict[str, Any]) -> set[str]:
     """Each further list of pairs, with what is named after it: `y2_index` and `y2`, say."""
-    found = set(OF_SUBGRAPHS if "sub_edge_index" in store else ())
-    for key, value in store.items():
-        is_pairs = isinstance(value, Tensor) and value.dim() == 2 and len(value) == 2 and not is_sparse(value)
-        if not is_pairs or "_index" not in key or key == "edge_index":
+    found = set(OF_SUBGRAPHS if "sub_edge_index" in values else ())
+    for key, value in values.items():
+        if "_index" not in key or key == "edge_index" or not isinstance(value, Tensor):
+            continue
+        if value.dim() != 2 or len(value) != 2 or is_sparse(value):
             continue
         stem, suffix = key.rsplit("_index", 1)
-        named = {name for name in store if f"{name}_".startswith(f"{stem}_") and name.endswith(suffix)}
+        named = {name for name in values if f"{name}_".startswith(f"{stem}_") and name.endswith(suffix)}
         # On its own, such a list may just give each edge's ends in another numbering.
         if len(named) > 1 or suffix or {"label", "pos", "neg"} & set(stem.split("_")):
             found |= named
@@ -51,14 +52,18 @@ def _of_other_edges(store: Any) -> set[str]:
 
 def edge_level_keys(data: Any, store: Any, slices: dict[str, Any]) -> list[str]:
     """The attributes of one store of edges. ``slices`` is where a ``Batch`` cuts each into graphs."""
-    edges, excluded = store["edge_index"].size(1), NEVER | _of_other_edges(store)
+    values = store._mapping
+    candidates = [key for key in values if key not in NEVER]
+    if not candidates:
+        return []
+    edges, excluded = values["edge_index"].size(1), NEVER | _of_other_edges(values)
     holds_only_edges = store._key is not None
 
     def follows_edges(key: str) -> bool:
         if key in excluded or _length(data, store, key) != edges:
             return False
         followed, _, ending = key.rpartition("_")
-        if ending in ("batch", "ptr") and followed in store:  # made by follow_batch
+        if ending in ("batch", "ptr") and followed in values:  # made by follow_batch
             return ending == "batch" and (followed == "edge_index" or follows_edges(followed))
         cuts = slices.get(key)
         if isinstance(cuts, Tensor) and not cuts.equal(slices["edge_index"]):
@@ -67,16 +72,16 @@ def edge_level_keys(data: Any, store: Any, slices: dict[str, Any]) -> list[str]:
             return True
         if edges == getattr(data, "num_graphs", 1):
             return False
-        if isinstance(cuts, Tensor) and "ptr" in store:
-            return not cuts.equal(store["ptr"].cpu())
+        if isinstance(cuts, Tensor) and "ptr" in values:
+            return not cuts.equal(values["ptr"].cpu())
         return edges != data.num_nodes
 
-    return [key for key in store if follows_edges(key)]
+    return [key for key in candidates if follows_edges(key)]
 
 
-def listed_by_graph(store: Any, slices: dict[str, Any]) -> list[str]:
+def listed_by_graph(values: dict[str, Any], slices: dict[str, Any]) -> list[str]:
     """Edge attributes that are no tensors, which a ``Batch`` keeps as one list or array for each graph."""
-    keys = [key for key in slices if "edge" in key and key not in NEVER and isinstance(store.get(key), list)]
+    keys = [key for key in slices if "edge" in key and key not in NEVER and isinstance(values.get(key), list)]
     counts = slices["edge_index"].diff().tolist() if keys else []
 
     def lengths(parts: list[Any]) -> list[int | None]:
@@ -85,4 +90,4 @@ def listed_by_graph(store: Any, slices: dict[str, Any]) -> list[str]:
             for part in parts
         ]
 
-    return [key for key in keys if lengths(store[key]) == counts]
+    return [key for key in keys if lengths(values[key]) == counts]

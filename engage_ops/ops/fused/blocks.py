@@ -1,5 +1,7 @@
 """What the kernels share: which block of a tile a program takes, and that block of the product."""
 
+import threading
+
 import triton
 import triton.language as tl
 from torch import Tensor
@@ -11,6 +13,8 @@ from engage_ops.ops.tiling import Region
 STEP = tl.constexpr(tiling.DEPTH_STEP)
 # Programs go down this many blocks before they move on, so that neighbours share operands in the L2 cache.
 BAND = tl.constexpr(16)
+# A first launch compiles, which Triton does not promise to do safely from several threads.
+launching = threading.Lock()
 OPTIONS = {"num_stages": 3, "enable_fp_fusion": True}
 TILE = ["first_row", "rows", "first_column", "columns"]
 

@@ -74,7 +74,7 @@ def engage_knn_minima(
             store_least_two(Minima + line * B + r, area, bits | r[:, None], 0)
 
 
-def search(
+def find_neighbors(
     plan: Plan,
     z: Tensor,
     base: Tensor | None,
