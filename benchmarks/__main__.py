@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import torch
 
 from benchmarks import compare, inputs, measure, results
-from benchmarks.cases import CASES, Case
+from benchmarks.cases import CASES, VARIANTS, Case
 from benchmarks.compare import COMPILED, EAGER, OURS, REPLAYED
 
 
@@ -28,8 +28,16 @@ def run_case(case: Case, device: torch.device, bandwidth: float, enough: float) 
         yield {field: value for field, value in row.items() if value is not None}
 
 
+def is_meant_for(name: str, op: str) -> bool:
+    if name in inputs.HARD:
+        return op == "knn"
+    if op in VARIANTS:
+        return name in ("cora-size", "13752x128")
+    return name not in inputs.EMBEDDINGS or op in ("knn", "info_nce")
+
+
 def main() -> None:
-    synthetic = [*inputs.SIZES, *inputs.BATCHES, *inputs.HARD]
+    synthetic = [*inputs.SIZES, *inputs.BATCHES, *inputs.HARD, *inputs.EMBEDDINGS]
     parser = compare.parser("benchmarks", __doc__)
     parser.add_argument("--ops", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--inputs", nargs="+", choices=[*synthetic, *inputs.REAL, *inputs.UNTUNED])
@@ -60,7 +68,7 @@ def main() -> None:
             benchmark = "untuned" if name in inputs.UNTUNED else "operators"
             results.store(benchmark, rows, ["op", "input"], device, options.out)
 
-    pairs = [(name, op) for name in names for op in options.ops if op == "knn" or name not in inputs.HARD]
+    pairs = [(name, op) for name in names for op in options.ops if is_meant_for(name, op)]
     compare.for_each(pairs, run, options.minutes)
 
 

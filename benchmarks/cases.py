@@ -185,22 +185,45 @@ def knn(g: Graph) -> Case | None:
     return Case(calls, replayable=(OURS,), recalls={name: recall(z, call()) for name, call in calls.items()})
 
 
-def info_nce(g: Graph) -> Case | None:
+def knn_in_base(g: Graph) -> Case:
+    z, base = torch.dropout(g.z, 0.2, train=True), g.z
+    calls: dict[str, Any] = {
+        OURS: partial(ops.knn, z, NEIGHBORS, base=base),
+        "eager": partial(peers.knn, z, NEIGHBORS, base),
+    }
+    if z.is_cuda and find_spec("flashlib"):
+        from flashlib import flash_knn
+
+        calls["flashlib bfloat16"] = partial(flash_knn, z.bfloat16(), base.bfloat16(), NEIGHBORS)
+    if z.is_cpu and find_spec("faiss"):
+        import faiss
+
+        calls["faiss"] = partial(faiss.knn, z.numpy(), base.numpy(), NEIGHBORS)
+    return Case(calls, replayable=(OURS,))
+
+
+def info_nce(
+    g: Graph,
+    ours: Callable[..., Tensor] = ops.info_nce,
+    peer: Callable[..., Tensor] = peers.info_nce,
+    learns: bool = False,
+) -> Case | None:
     """Forward and backward."""
     rows = len(g.z)
     if g.ptr is not None or rows > (200_000 if g.z.is_cuda else 20_000):
         return None
     z1, z2 = (torch.dropout(g.z, 0.2, train=True).requires_grad_() for _ in range(2))
+    learned = [z1.new_tensor(TEMPERATURE).requires_grad_()] * learns
 
     def step(loss: Callable[..., Tensor], bfloat16: bool = False) -> object:
         with torch.autocast(z1.device.type, torch.bfloat16, enabled=bfloat16):
-            value = loss(z1, z2, TEMPERATURE)
-        return torch.autograd.grad(value, (z1, z2))
+            value = loss(z1, z2, *learned or [TEMPERATURE])
+        return torch.autograd.grad(value, (z1, z2, *learned))
 
-    calls: dict[str, Call] = {OURS: partial(step, ops.info_nce)}
+    calls: dict[str, Call] = {OURS: partial(step, ours)}
     if rows <= 20_000:  # beyond this the dense matrix fits no device
-        calls["eager"] = partial(step, peers.info_nce)
-        compiled = torch.compile(peers.info_nce, dynamic=False)
+        calls["eager"] = partial(step, peer)
+        compiled = torch.compile(peer, dynamic=False)
         if z1.is_cuda:
             calls["compile TF32"] = peers.tf32()(partial(step, compiled))
             calls["compile bfloat16"] = partial(step, compiled, bfloat16=True)
@@ -209,6 +232,13 @@ def info_nce(g: Graph) -> Case | None:
     return Case(calls, replayable=(OURS,))
 
 
+def clip_loss(g: Graph) -> Case | None:
+    """Negatives from the other view alone, and a temperature that learns."""
+    return info_nce(g, partial(engage_ops.info_nce, negatives="other"), peers.clip_loss, learns=True)
+
+
+# Further forms of an operator, which a few inputs are enough for.
+VARIANTS = ("knn_in_base", "clip_loss")
 CASES: dict[str, Callable[[Graph], Case | None]] = {
     case.__name__: case
     for case in (
@@ -220,7 +250,9 @@ CASES: dict[str, Callable[[Graph], Case | None]] = {
         select_edges,
         aggregate,
         knn,
+        knn_in_base,
         info_nce,
+        clip_loss,
         GuidedAugment,
     )
 }

@@ -36,7 +36,10 @@ SANITIZED = {
     "memcheck": "sanitized and not bad_values",
     "racecheck": "sanitized and not bad_values and not library_product",
 }
-OPERATOR_INPUTS = "computers-size arxiv-size cora-size tiny-graphs products-size duplicates collab-size"
+OPERATOR_INPUTS = (
+    "computers-size arxiv-size cora-size 13752x128 tiny-graphs products-size duplicates collab-size"
+    " 128x128 13752x64 4000x128"
+)
 ARGUMENTS = {
     "step": "benchmarks.step --peers eager --seconds 1",
     "fit": "benchmarks.fit --peers eager --seconds 1",

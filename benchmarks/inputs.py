@@ -24,6 +24,13 @@ HARD = {
     "far-clusters": lambda z: z / 100 + 1000 * z[torch.randint(10, (len(z),))],
     "heavy-tails": lambda z: z * (3 * torch.randn(len(z), 1)).exp(),
 }
+# Rows and width of further embeddings, for the search and the loss alone: narrow rows, and mini-batches.
+EMBEDDINGS = {
+    "13752x64": (13_752, 64),
+    "13752x128": (13_752, 128),
+    "128x128": (128, 128),
+    "4000x128": (4_000, 128),
+}
 # Nothing was tuned to these. All but the first two and the last are changes to one mid-sized graph.
 UNTUNED: dict[str, Callable[[], "Graph"]] = {
     "molecule": lambda: _single(14, 30, 7, 32),
@@ -65,8 +72,12 @@ def load(name: str, root: Path | None, device: torch.device) -> Graph:
     with device:
         if name in UNTUNED:
             return UNTUNED[name]()
-        if name in HARD:
-            z = HARD[name](torch.randn(10_000, 128))
+        if name in HARD or name in EMBEDDINGS:
+            z = (
+                HARD[name](torch.randn(10_000, 128))
+                if name in HARD
+                else torch.randn(EMBEDDINGS[name]).relu_()
+            )
             return Graph(z, torch.empty(2, 0, dtype=torch.int64), z)
         return batch_of(torch.tensor(BATCHES[name])) if name in BATCHES else _single(*SIZES[name])
 

@@ -113,14 +113,21 @@ def sparse_aggregate(edge_index: Tensor, nodes: int) -> Callable[[Tensor, Tensor
     return product
 
 
-def knn(z: Tensor, k: int) -> Tensor:
-    z, k = z.float(), min(k, len(z) - 1)
-    half_norms = z.square().sum(dim=1) / 2
-    rows = max(256, 2 ** (30 if z.is_cuda else 22) // len(z))  # on the CPU, blocks that stay in cache
+def knn(z: Tensor, k: int, base: Tensor | None = None) -> Tensor:
+    z, own = z.float(), int(base is None)  # without a base, each row first finds itself
+    base = z if base is None else base
+    half_norms, count = base.square().sum(dim=1) / 2, min(k + own, len(base))
+    rows = max(256, 2 ** (30 if z.is_cuda else 22) // len(base))  # on the CPU, blocks that stay in cache
     blocks = [
-        torch.addmm(half_norms, block, z.T, alpha=-1).topk(k + 1, largest=False) for block in z.split(rows)
+        torch.addmm(half_norms, block, base.T, alpha=-1).topk(count, largest=False) for block in z.split(rows)
     ]
-    return torch.cat([block.indices[:, 1:] for block in blocks])
+    return torch.cat([block.indices[:, own:] for block in blocks])
+
+
+def clip_loss(z1: Tensor, z2: Tensor, temperature: Tensor) -> Tensor:
+    logits = F.normalize(z1.float()) / temperature @ F.normalize(z2.float()).T
+    twins = torch.arange(len(logits), device=logits.device)
+    return (F.cross_entropy(logits, twins) + F.cross_entropy(logits.T, twins)) / 2
 
 
 def info_nce(z1: Tensor, z2: Tensor, temperature: float) -> Tensor:

@@ -22,7 +22,7 @@ struct Points {
   }
 };
 
-// The Triton kernels in engage_ops/ops/fused/loss_kernels.py read these by the same numbers.
+// The Triton kernels in engage_ops/ops/fused/ read these by the same numbers.
 enum PerPoint {
   kLogSum,    // over the negatives so far
   kPositive,  // logit

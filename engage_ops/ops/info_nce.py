@@ -63,7 +63,7 @@ def _(unit: Tensor, per_point: Tensor, summary: Tensor, *others: Any) -> tuple[T
     return first, torch.empty_like(first), unit.new_empty(int(with_temperature))
 
 
-def _refuse(*_: Any) -> NoReturn:
+def _refuse(ctx: Any, *_: Any) -> NoReturn:
     raise NotImplementedError(
         "info_nce has a first derivative in reverse mode only. engage_ops.reference.info_nce has all "
         "derivatives, in quadratic memory."

@@ -1,14 +1,12 @@
 """Exact neighbour search. csrc/core/knn.h explains the bounds that make it exact."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
 from engage_ops.ops import native
 from engage_ops.ops.checks import at_least_float32, check_beside, check_embeddings, check_neighbor_count
 from engage_ops.ops.registration import fake, public_op, python_kernel
-from engage_ops.ops.tiling import DEPTH_STEP, FIXED_ONE, PLANS, products, round_up
+from engage_ops.ops.tiling import DEPTH_STEP, FIXED_ONE, PLANS, cpu_may_round, products, round_up
 
 
 def _cosine_error(operand: Tensor) -> float:
@@ -18,9 +16,8 @@ def _cosine_error(operand: Tensor) -> float:
         step = 0.51 * width**0.5 / FIXED_ONE  # how far rounding can move one vector
         return 2 * step + step**2 + 2.0**-19  # integers sum exactly
     rounding = torch.finfo(operand.dtype).eps
-    backend: Any = torch.backends.mkldnn
-    if operand.is_cpu and backend.matmul.fp32_precision not in ("none", "ieee"):
-        rounding = 2 * torch.finfo(torch.bfloat16).eps  # the user lets oneDNN multiply in fewer bits
+    if operand.is_cpu and cpu_may_round():
+        rounding = 2 * torch.finfo(torch.bfloat16).eps
     return rounding + (width + 8) * 2.0**-22
 
 

@@ -3,11 +3,12 @@
 import functools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from engage_ops.ops import native
+from engage_ops.ops import dense, native
 from engage_ops.ops.checks import at_least_float32
 
 # What stands for 1 in an int16 operand, as kFixedOne in csrc/core/fixed_product.h.
@@ -61,8 +62,20 @@ def triton_multiplies(device: torch.device) -> bool:
     return torch.cuda.get_device_capability(device) >= (8, 0)
 
 
+def cpu_may_round() -> bool:
+    """Whether the user lets oneDNN multiply float32 in fewer bits."""
+    backend: Any = torch.backends.mkldnn
+    return backend.matmul.fp32_precision not in ("none", "ieee")
+
+
+def _takes_own_product(a: Tensor) -> bool:
+    return dense.OWN_PRODUCT and a.is_cpu and a.dtype == torch.float32 and not cpu_may_round()
+
+
 def multiply(a: Tensor, b: Tensor, buffer: Tensor | None = None) -> Tensor:
     """``a @ b`` summed and returned in at least float32, whatever autocast says. May use ``buffer``."""
+    if _takes_own_product(a):
+        return dense.product(a, b)
     if a.dtype == torch.float16:
         if not torch.backends.cuda.matmul.allow_fp16_accumulation:
             return torch.mm(a, b, out_dtype=torch.float32)
@@ -80,7 +93,9 @@ def multiply(a: Tensor, b: Tensor, buffer: Tensor | None = None) -> Tensor:
 
 
 def add_product(total: Tensor, a: Tensor, b: Tensor) -> None:
-    if a.dtype == total.dtype:
+    if _takes_own_product(a):
+        total.add_(dense.product(a, b))
+    elif a.dtype == total.dtype:
         total.addmm_(a, b)
     elif torch.backends.cuda.matmul.allow_fp16_accumulation:
         total.add_(multiply(a, b))
@@ -127,6 +142,7 @@ def products(plan: Plan, operand: Tensor, regions: list[Region], lasting: bool =
         yield 0, 0, multiply(operand, operand.T)
         return
     area = min(plan.rows, size) * min(plan.columns, size)
-    buffer = None if lasting else operand.new_empty(area, dtype=at_least_float32(operand))
+    is_new = lasting or _takes_own_product(operand)
+    buffer = None if is_new else operand.new_empty(area, dtype=at_least_float32(operand))
     for rows, columns in cut(regions, plan.rows, plan.columns):
         yield rows.start, columns.start, multiply(rows_of(operand, rows), rows_of(operand, columns).T, buffer)

@@ -86,7 +86,7 @@ def listed_by_graph(values: dict[str, Any], slices: dict[str, Any]) -> list[str]
 
     def lengths(parts: list[Any]) -> list[int | None]:
         return [
-            len(part) if isinstance(part, list | tuple) or getattr(part, "ndim", 0) else None
+            len(part) if isinstance(part, list | tuple) or len(getattr(part, "shape", ())) else None
             for part in parts
         ]
 

@@ -156,7 +156,7 @@ def test_no_gradient_work_under_no_grad(device):
         assert not engage_ops.info_nce(z1, z2).requires_grad
     names = {event.name for event in profile.function_events}
     assert "engage::_info_nce_margins" in names
-    assert not {"engage::_info_nce_weights", "aten::addmm", "aten::addmm_"} & names
+    assert not {"engage::_info_nce_weights", "aten::addmm", "aten::addmm_", "aten::add_"} & names
 
 
 @pytest.mark.slow

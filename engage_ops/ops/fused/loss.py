@@ -6,7 +6,8 @@ from torch import Tensor
 
 from engage_ops.ops import native, tiling
 from engage_ops.ops.fused.blocks import OPTIONS, in_blocks, launch_shape
-from engage_ops.ops.fused.loss_kernels import engage_loss_sums, engage_loss_weighted_sums, engage_loss_weights
+from engage_ops.ops.fused.loss_gradient import engage_loss_weighted_sums, engage_loss_weights
+from engage_ops.ops.fused.loss_sums import engage_loss_sums
 from engage_ops.ops.loss_layout import LOW_TEMPERATURE, WEIGHT_COLUMNS, Layout, State
 from engage_ops.ops.tiling import Region
 
