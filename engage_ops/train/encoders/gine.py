@@ -3,6 +3,8 @@
 That is linear in the edges, so a node needs only the sum of its edges' features, once for all layers.
 """
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -19,6 +21,8 @@ from .stack import FEATURE_MULTIPLE, widened
 
 class GINE(GIN):
     arguments = ("edge_attr",)
+    convs: Any  # a ModuleList does not tell the type of its parts
+    edge_layers: Any
 
     def __init__(self, num_features: int, settings: Settings) -> None:
         super().__init__(num_features, settings)
@@ -35,10 +39,8 @@ class GINE(GIN):
         return x
 
     def _edges(self, graph: Graph, kept: Tensor | None) -> Edges:
-        matrix, features = (
-            super()._edges(graph, kept).matrix,
-            self._edge_features(graph.edge_attr, graph.edge_index),
-        )
+        matrix = super()._edges(graph, kept).matrix
+        features = self._edge_features(graph.edge_attr, graph.edge_index)
         if nn.parameter.is_lazy(self.edge_layers[0].weight):
             for layer in self.edge_layers:
                 layer(features[:0])
@@ -46,7 +48,7 @@ class GINE(GIN):
         return Edges(matrix, SparseMatrix(graph.adjacency.by_entry(), matrix.values).multiply(features[None]))
 
     def _edge_weight(self, layer: int, width: int) -> Tensor:
-        return widened(self.edge_layers[layer].weight, width)  # type: ignore[arg-type]
+        return widened(self.edge_layers[layer].weight, width)
 
     def _edge_features(self, edge_attr: Tensor | None, edge_index: Tensor) -> Tensor:
         """With a constant, whose weights are the learned token that a masked neighbour still sends."""
