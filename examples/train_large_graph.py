@@ -1,4 +1,4 @@
-"""Trains on sampled subgraphs of a synthetic graph with a million nodes, and reports the peak memory."""
+"""Trains with the default settings on a synthetic graph of a million nodes, and reports the peak memory."""
 
 import argparse
 import resource
@@ -6,35 +6,43 @@ import time
 
 import torch
 from torch_geometric.data import Data
-from torch_geometric.utils import to_undirected
 
 from engage_ops.train import Trainer, evaluate
 
-COMMUNITIES, FEATURES, EDGES_PER_NODE = 10, 64, 5
+COMMUNITIES = 10
 
 
-def communities(num_nodes: int) -> Data:
+def communities(nodes: int, degree: int = 10, features: int = 64) -> Data:
     """Most edges stay within a community, and each node has a noisy copy of its community's features."""
-    labels = torch.arange(num_nodes) % COMMUNITIES
-    sources = torch.randint(num_nodes, (num_nodes * EDGES_PER_NODE,))
-    inside = torch.randint_like(sources, num_nodes // COMMUNITIES) * COMMUNITIES + labels[sources]
-    targets = inside.where(torch.rand(len(sources)) < 0.7, torch.randint_like(sources, num_nodes))
-    x = torch.randn(num_nodes, FEATURES).add_(torch.randn(COMMUNITIES, FEATURES)[labels], alpha=0.1)
-    return Data(x, to_undirected(torch.stack([sources, targets])), y=labels)
+    torch.manual_seed(0)
+    labels, edge_index = (
+        torch.arange(nodes) % COMMUNITIES,
+        torch.empty(2, 2, nodes * degree // 2, dtype=torch.long),
+    )
+    sources, targets = edge_index[0, 0].random_(nodes), edge_index[1, 0].random_(nodes // COMMUNITIES)
+    inside = torch.rand(len(sources)) < 0.7
+    targets.mul_(COMMUNITIES).add_(labels[sources].where(inside, torch.randint_like(sources, COMMUNITIES)))
+    edge_index[0, 1], edge_index[1, 1] = targets, sources
+    x = torch.randn(nodes, features).add_(torch.randn(COMMUNITIES, features)[labels], alpha=0.1)
+    return Data(x, edge_index.flatten(1), y=labels)
 
 
-parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--nodes", type=int, default=1_000_000)
-torch.manual_seed(0)
-data = communities(parser.parse_args().nodes)
-print(f"{data.num_nodes:,} nodes, {data.num_edges:,} edges")
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--nodes", type=int, default=1_000_000)
+    data = communities(parser.parse_args().nodes)
+    print(f"{data.num_nodes:,} nodes, {data.num_edges:,} edges")
 
-trainer = Trainer(data, widths=(64,), head_width=64, fanout=(5, 3), batch_size=512, epochs=1, warmup=0)
-sample = torch.randperm(data.num_nodes)[:20_000]
-untrained = evaluate(trainer.embed()[sample], data.y[sample], "node").test
-started = time.perf_counter()
-embeddings = trainer.fit().embed()
-print(f"one guided epoch and all embeddings: {time.perf_counter() - started:.0f} s")
-trained = evaluate(embeddings[sample], data.y[sample], "node").test
-print(f"accuracy on {len(sample):,} nodes: {trained:.1f}% (untrained: {untrained:.1f}%)")
-print(f"peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9:.1f} GB")
+    sample = torch.randperm(data.num_nodes)[:20_000]
+    trainer = Trainer(data)
+    untrained = trainer.embed()[sample]
+    started = time.perf_counter()
+    trained = trainer.fit().embed()[sample]
+    print(f"training and all embeddings: {time.perf_counter() - started:.0f} s")
+    print(f"peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9:.1f} GB")
+    after, before = (evaluate(z, data.y[sample], "node").test for z in (trained, untrained))
+    print(f"accuracy on {len(sample):,} nodes: {after:.1f}% (untrained: {before:.1f}%)")
+
+
+if __name__ == "__main__":
+    main()

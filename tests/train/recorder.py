@@ -6,18 +6,10 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from benchmarks.launches import waits
+
 aten = torch.ops.aten
-HOST_TAGS = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 HOST_METHODS = {Tensor.tolist, Tensor.numpy, Tensor.cpu}
-
-
-def waits(op, args, kwargs):
-    """Whether a GPU would have to finish its work before this op can return."""
-    if op in (aten.index.Tensor, aten.index_put_.default, aten.index_put.default):
-        return any(index is not None and index.dtype == torch.bool for index in args[1])
-    if op is aten.repeat_interleave.Tensor:
-        return kwargs.get("output_size") is None
-    return bool(HOST_TAGS & set(op.tags))
 
 
 class HostReads(TorchFunctionMode):

@@ -9,6 +9,7 @@ from train_samples import SMALL, communities
 
 from engage_ops import knn
 from engage_ops.train import Trainer
+from engage_ops.train.config.resolve import resolve_settings
 from engage_ops.train.data.inputs import to_graph
 from engage_ops.train.data.neighbor_sampler import FanoutSampler
 from engage_ops.train.guides import search
@@ -79,3 +80,22 @@ def test_a_bounded_search_finds_the_nearest_other_rows_of_its_base(monkeypatch):
     distances = torch.cdist(z, z[base]).where(torch.arange(200)[:, None] != base, torch.inf)
     assert len(base) <= 20 and torch.equal(found, base[distances.topk(4, largest=False).indices])
     assert all(torch.equal(search.BoundedSearch(rows)(z, 4), knn(z, 4)) for rows in (0, 200))
+
+
+def defaults(nodes, degree=2, **chosen):
+    data = Data(torch.empty(nodes, 1, device="meta"), torch.empty(2, nodes * degree, device="meta"))
+    return resolve_settings(data, chosen)
+
+
+def test_default_steps_grow_no_faster_than_the_nodes():
+    for nodes in (1_000, 50_000, 100_000, 100_001, 200_000, 1_000_000, 2_400_000):
+        settings = defaults(nodes)
+        steps = settings.epochs * (settings.epoch_steps if settings.fanout else 1)
+        assert steps == pytest.approx(max(100, nodes / settings.batch_size), rel=0.03)
+
+
+def test_many_edges_are_sampled_unless_epochs_are_chosen():
+    assert defaults(50_000, degree=100).fanout and not defaults(50_000, degree=10).fanout
+    assert not defaults(50_000, degree=100, epochs=20).fanout
+    large = defaults(500_000, epochs=2)
+    assert large.fanout and large.epoch_steps == 0

@@ -2,14 +2,14 @@
 
 import pytest
 import torch
-from recorder import CpuGraphs, HostReads, Recording, waits
+from recorder import CpuGraphs, HostReads, Recording
 from replay_cases import CASES, LAYOUTS, losses, trained
 from torch.testing import assert_close
-from torch.utils._python_dispatch import TorchDispatchMode
 from torch_geometric.data import Data
 from torch_geometric.nn import GraphSAGE
 from train_samples import SMALL, molecules
 
+from benchmarks.launches import Count
 from engage_ops.train import Trainer, replay
 from engage_ops.train.data import batches, windows
 from engage_ops.train.objectives.simclr import SimCLR
@@ -133,16 +133,6 @@ def test_batches_of_very_different_sizes(replaying):
     assert losses(eager) == losses(replayed) and 2 <= len(replayed._step._replays._replays) <= 4
 
 
-class Waits(TorchDispatchMode):
-    def __init__(self):
-        super().__init__()
-        self.found = []
-
-    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
-        self.found += [op] if waits(op, args, kwargs or {}) else []
-        return op(*args, **kwargs or {})
-
-
 @pytest.mark.parametrize("guide", ["sam", "shuffled", "degree", "pagerank"])
 @pytest.mark.parametrize("case", MAIN)
 def test_an_epoch_that_scores_reads_nothing_but_its_loss(case, guide, replaying, monkeypatch):
@@ -150,9 +140,9 @@ def test_an_epoch_that_scores_reads_nothing_but_its_loss(case, guide, replaying,
     # The plan of an epoch is made of host tensors.
     arrange = windows.arrange
     monkeypatch.setattr(batches, "arrange", lambda *given: _on_host(arrange, *given))
-    with HostReads(), Waits() as mode:
+    with HostReads(), Count() as count:
         trainer._run_epoch(lambda: None)
-    assert not mode.found and len(trainer._unread) == 1
+    assert count.waits == 0 and len(trainer._unread) == 1
 
 
 def _on_host(function, *arguments):

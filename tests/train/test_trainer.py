@@ -251,7 +251,8 @@ def test_bad_input_names_its_cause(data, options, message):
 def test_a_large_graph_is_sampled_unless_told_otherwise():
     data = Data(torch.ones(100_001, 1), triangle().edge_index)
     sampled, whole = (Trainer(data, widths=(2,), **options).settings for options in ({}, {"fanout": ()}))
-    assert sampled.fanout and not whole.fanout and sampled.epochs < whole.epochs
+    assert sampled.fanout and not whole.fanout
+    assert (sampled.epochs, sampled.epoch_steps) == (whole.epochs, 1)  # as many steps on either side
 
 
 def test_names_match_in_any_case():

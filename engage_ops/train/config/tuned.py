@@ -11,6 +11,7 @@ from torch_geometric.data import Batch, Data
 from ..data.datasets import NODE_LEVEL, canonical_name
 from .parts import CUSTOM
 from .presets import OBJECTIVE_DEFAULTS, Values
+from .settings import Settings
 from .spelling import match_name
 
 NODE_DEFAULTS: Values = dict(
@@ -23,8 +24,11 @@ GRAPH_DEFAULTS: Values = dict(
 MOLECULE_DEFAULTS: Values = dict(
     widths=(256,) * 3, epochs=5, warmup=0, lambda_e=-2, lambda_f=-2, temperature=0.1
 )
-LARGE_GRAPH = 100_000  # nodes; above this, searching all of them for neighbours costs more than training
-LARGE_GRAPH_DEFAULTS: Values = dict(widths=(256,), fanout=(10, 5), epochs=3)
+LARGE_GRAPH = 100_000  # nodes; above this, a graph is always sampled, and its embeddings are narrower
+# From about this many edges, where a node counts as eight, a sampled step is faster than one on all of them.
+SAMPLING_PAYS = 1_500_000
+LARGE_WIDTHS, FANOUT = (256,), (10, 5)
+SELDOM = 35  # epochs between refreshes: two in a run
 
 _AMAZON: Values = dict(widths=(1024,), hops=1, activation="prelu", temperature=0.2, refresh=25) | dict(
     warmup=0, lambda_f=-2, feature_drop=0.1
@@ -84,13 +88,34 @@ def default_settings(
     if not node_level and "encoder" not in chosen and _has_edge_features(data):
         values["encoder"] = "gine"
     values |= OBJECTIVE_DEFAULTS.get(chosen.get("objective", "simclr"), {})
-    if node_level and data.num_nodes > LARGE_GRAPH and chosen.get("fanout", True):
-        values |= LARGE_GRAPH_DEFAULTS
+    if node_level:
+        values |= _by_size(data, chosen, own_loader)
     if data.x is None:
         values["max_degree"] = GRAPH_DEFAULTS["max_degree"]
     # A user's own encoder expects the user's own features, and a choice of max_degree asks for degrees.
     wants_degrees = data.x is None and node_level and ("max_degree" in chosen or own_loader)
     values["features"] = "given" if values["encoder"] == CUSTOM or wants_degrees else "fitted"
+    return values
+
+
+def sampled_defaults(nodes: int) -> Values:
+    """As many epochs as on a whole graph. Together they take each node once, or more often on few nodes."""
+    steps = nodes / (NODE_DEFAULTS["batch_size"] * Settings.epochs)
+    return dict(fanout=FANOUT, epoch_steps=max(1, round(steps)), refresh=SELDOM)
+
+
+def _by_size(data: Data, chosen: Mapping[str, Any], own_loader: bool) -> Values:
+    nodes, large = data.num_nodes, data.num_nodes > LARGE_GRAPH
+    # Scoring costs more with every node, and the loss of a step does not.
+    values: Values = dict(refresh=min(max(nodes // 1000, NODE_DEFAULTS["refresh"]), SELDOM))
+    if not chosen.get("fanout", True):
+        return values
+    if large:
+        values["widths"] = LARGE_WIDTHS
+    if own_loader or "epochs" in chosen:  # an epoch that a user counts is a pass over all nodes
+        return values | (dict(fanout=FANOUT, epochs=3, refresh=1) if large else {})
+    if large or ("fanout" not in chosen and data.num_edges + 8 * nodes > SAMPLING_PAYS):
+        values |= sampled_defaults(nodes)
     return values
 
 
@@ -101,6 +126,9 @@ def version_1_defaults(data: Data) -> Values:
         values |= dict(encoder="gin", readout="sum")
         if "smiles" in data:
             values |= dict(widths=(32,) * 3, epochs=20, warmup=0.3, lambda_e=0, lambda_f=0, temperature=0.7)
+    else:
+        large = data.num_nodes > LARGE_GRAPH
+        values |= dict(refresh=10, epoch_steps=0, epochs=3 if large else 100, fanout=FANOUT if large else ())
     return values
 
 
