@@ -135,14 +135,10 @@ def runs_table(stored: results.Stored) -> str:
 
 def step_table(stored: results.Stored) -> str:
     def table(found: results.Measurement) -> str:
-        rows = [
-            [
-                size,
-                markdown.number(1e3 * case[OURS]["seconds"]),
-                f"{markdown.number(1e3 * case[EAGER]['seconds'])} ({markdown.times(compare.speed_ups(case)[EAGER])})",
-            ]
-            for size, case in compare.by_input(found.rows).items()
-        ]
+        rows = []
+        for size, case in compare.by_input(found.rows).items():
+            ours, theirs = (markdown.number(1e3 * case[name]["seconds"]) for name in (OURS, EAGER))
+            rows.append([size, ours, f"{theirs} ({markdown.times(compare.speed_ups(case)[EAGER])})"])
         return markdown.table(["nodes", "engage with its sampling, ms", "eager without, ms"], rows)
 
     return stored.on_each_device("large", table, mode="step")

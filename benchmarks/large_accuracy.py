@@ -12,7 +12,7 @@ from torch_geometric.data import Data
 import engage_ops
 from benchmarks import compare, markdown, results
 from engage_ops.train import Trainer, evaluate, load_dataset, read_tables
-from engage_ops.train.config.tuned import LARGE_WIDTHS, sampled_defaults
+from engage_ops.train.config.tuned import sampled_defaults
 from engage_ops.train.guides.built_in import sam
 from engage_ops.train.guides.search import LEAST_BASE
 from examples.train_large_graph import communities
@@ -25,14 +25,15 @@ def quantised_sam(graph: Any, embed: Any, settings: Any) -> Tensor:
 
 
 def contenders(nodes: int) -> dict[str, dict[str, Any]]:
-    """The large path has the settings of the largest graphs, but no more steps than this one would get."""
-    large = sampled_defaults(nodes) | {"widths": LARGE_WIDTHS, "search_rows": LEAST_BASE}
+    """The large path samples and scores as on the largest graphs, with the steps that this one would get."""
+    large = sampled_defaults(nodes) | {"search_rows": LEAST_BASE}
     return {
         "whole graph": {"fanout": (), "refresh": 10, "search_rows": nodes},
         "large path": large,
         "exact search": large | {"search_rows": nodes},
         "quantised search": large | {"guide": quantised_sam},
         "refresh=10": large | {"refresh": 10},
+        "width 256": large | {"widths": (256,)},
         "random views": large | {"guide": "random"},
         "untrained": large | {"epochs": 0},
     }
@@ -58,12 +59,13 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
     for name in options.inputs:
-        data = load(name, options.root)
+        data, features = load(name, options.root), None
         for who in options.contenders:
             rows = []
             for seed in range(options.seeds):
                 chosen = contenders(data.num_nodes)[who]
-                trainer = Trainer(data, seed=seed, device=options.device, **chosen).fit(progress=False)
+                trainer = Trainer(data, seed=seed, device=options.device, features=features, **chosen)
+                features = trainer.fit(progress=False).features  # positions take long to fit
                 test, validation = evaluate(trainer.embed(), data.y, "node", seed)
                 agreement = None if trainer.scores is None else correlation_with_exact(trainer)
                 figures = {"accuracy": test, "validation": validation, "correlation": agreement}

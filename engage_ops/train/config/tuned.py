@@ -24,11 +24,13 @@ GRAPH_DEFAULTS: Values = dict(
 MOLECULE_DEFAULTS: Values = dict(
     widths=(256,) * 3, epochs=5, warmup=0, lambda_e=-2, lambda_f=-2, temperature=0.1
 )
-LARGE_GRAPH = 100_000  # nodes; above this, a graph is always sampled, and its embeddings are narrower
+LARGE_GRAPH = 100_000  # nodes; above this, a graph is always sampled
 # From about this many edges, where a node counts as eight, a sampled step is faster than one on all of them.
 SAMPLING_PAYS = 1_500_000
-LARGE_WIDTHS, FANOUT = (256,), (10, 5)
-SELDOM = 35  # epochs between refreshes: two in a run
+FANOUT = (10, 5)
+# Embeddings narrow to stay within this many values, down to a width of 256. Width is worth more than a point.
+EMBEDDING_VALUES = 300_000_000
+TWICE, ONCE = 35, 70  # epochs between refreshes, for so many in a run
 
 _AMAZON: Values = dict(widths=(1024,), hops=1, activation="prelu", temperature=0.2, refresh=25) | dict(
     warmup=0, lambda_f=-2, feature_drop=0.1
@@ -101,17 +103,18 @@ def default_settings(
 def sampled_defaults(nodes: int) -> Values:
     """As many epochs as on a whole graph. Together they take each node once, or more often on few nodes."""
     steps = nodes / (NODE_DEFAULTS["batch_size"] * Settings.epochs)
-    return dict(fanout=FANOUT, epoch_steps=max(1, round(steps)), refresh=SELDOM)
+    return dict(fanout=FANOUT, epoch_steps=max(1, round(steps)), refresh=ONCE)
 
 
 def _by_size(data: Data, chosen: Mapping[str, Any], own_loader: bool) -> Values:
     nodes, large = data.num_nodes, data.num_nodes > LARGE_GRAPH
     # Scoring costs more with every node, and the loss of a step does not.
-    values: Values = dict(refresh=min(max(nodes // 1000, NODE_DEFAULTS["refresh"]), SELDOM))
+    values: Values = dict(refresh=min(max(nodes // 1000, NODE_DEFAULTS["refresh"]), TWICE))
     if not chosen.get("fanout", True):
         return values
     if large:
-        values["widths"] = LARGE_WIDTHS
+        wide = chosen.get("encoder", "gcn") == "gcn"  # the others store more for each node
+        values["widths"] = (min(max(EMBEDDING_VALUES // nodes // 64 * 64, 256), 512) if wide else 256,)
     if own_loader or "epochs" in chosen:  # an epoch that a user counts is a pass over all nodes
         return values | (dict(fanout=FANOUT, epochs=3, refresh=1) if large else {})
     if large or ("fanout" not in chosen and data.num_edges + 8 * nodes > SAMPLING_PAYS):
@@ -129,6 +132,7 @@ def version_1_defaults(data: Data) -> Values:
     else:
         large = data.num_nodes > LARGE_GRAPH
         values |= dict(refresh=10, epoch_steps=0, epochs=3 if large else 100, fanout=FANOUT if large else ())
+        values |= dict(widths=(256,)) if large else {}
     return values
 
 
