@@ -99,7 +99,7 @@ def _(totals: Tensor, weight: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
 
 @fake("_batch_norm_gradient")
 def _(totals: Tensor, affine: Tensor, *_: Any) -> tuple[Tensor, Tensor, Tensor]:
-    views, _, width = affine.shape
+    views, width = affine.size(0), affine.size(2)
     return affine.new_empty(views, 4, width), affine.new_empty(width), affine.new_empty(width)
 
 

@@ -77,6 +77,7 @@ class Replays:
 
     def __init__(self, device: torch.device) -> None:
         self._device = device
+        self._shared: _Held
         self.forget()
 
     def forget(self) -> None:

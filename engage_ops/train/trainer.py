@@ -16,13 +16,13 @@ from torch import Tensor, nn
 from torch_geometric.data import Data
 from tqdm.auto import tqdm
 
-from .config.parts import CUSTOM, GUIDES, OBJECTIVES, PARTS
+from .config.parts import CUSTOM, PARTS
 from .config.resolve import checked_choices, resolve_device, resolve_settings
 from .config.settings import Settings
 from .config.tuned import version_1_defaults
-from .data.batches import make_batches
 from .data.features import Features
-from .data.inputs import GraphData, collate, has_features, to_graph
+from .data.graph import Graph
+from .data.inputs import GraphData, collate
 from .data.preparation import Inputs, fit_features
 from .diagnosis import warn_if_at_chance
 from .distributed import join_torchrun, rank
@@ -30,15 +30,14 @@ from .embedder import Embedder, diverged, finite
 from .evaluation.accuracy import Accuracy
 from .evaluation.targets import Targets
 from .guides.built_in import Guide
-from .guides.scorer import Scorer
 from .objectives import Objective
-from .precision import float32_by_default, tensor_cores
-from .runs.checkpoint import Checkpoint, Clock, load_weights
+from .precision import tensor_cores
+from .runs.checkpoint import Checkpoint, Clock
 from .runs.identity import data_digest, digest
 from .runs.own_parts import part_digests
 from .runs.storage import sole_writer
 from .seeding import derive_seed, seeded
-from .step import Model, Step
+from .state import State
 
 # How far the progress bar's loss may lag behind replayed steps.
 READ_SECONDS = 0.5
@@ -91,29 +90,45 @@ class Trainer:
         if pretrained is not None:
             settings = settings or pretrained.settings
         self._chosen = checked_choices(chosen).keys()
-        self.settings = resolve_settings(self.data, chosen, stored=settings, own_loader=loader is not None)
+        settings = resolve_settings(self.data, chosen, stored=settings, own_loader=loader is not None)
         self._own: dict[str, Any] = {
             kind: part
             for kind, part in (parts | {"loader": loader}).items()
             if not isinstance(part, str | None)
         }
         for kind in PARTS.keys() - self._own.keys():
-            if getattr(self.settings, kind) == CUSTOM:
+            if getattr(settings, kind) == CUSTOM:
                 raise ValueError(f"the run was trained with a custom {kind}; pass it as {kind}=")
         self.seed, self.device = int(seed), join_torchrun(resolve_device(device))
         self.labels: Tensor | None = self.data.y
-        self.history: list[dict[str, float]] = []  # an entry for each finished epoch
-        self._losses: list[Tensor] = []  # of the steps taken in the epoch under way
         self._unread: list[Tensor] = []  # the losses of finished epochs that `history` does not have yet
-        self._stopped = False
         if pretrained is None:
-            fitted = features if isinstance(features, Features) else fit_features(self.data, self.settings)
-            self._build(Inputs(fitted.state(), self.data.get("column_names")))
+            fitted = features if isinstance(features, Features) else fit_features(self.data, settings)
+            inputs, weights = Inputs(fitted.state(), self.data.get("column_names")), None
         else:
-            self._build(pretrained.inputs, pretrained.encoder.state_dict())
+            inputs, weights = pretrained.inputs, pretrained.encoder.state_dict()
+        self._state = State(self.data, settings, self.seed, self.device, self._own, inputs, weights)
         self._part_digests = part_digests(self._own)  # now, before training changes what they refer to
-        if pretrained is not None:
-            self._part_digests["pretrained model"] = digest(pretrained.encoder.state_dict().values())
+        if weights is not None:
+            self._part_digests["pretrained model"] = digest(weights.values())
+
+    @property
+    def settings(self) -> Settings:
+        return self._state.settings
+
+    @property
+    def graph(self) -> Graph:
+        """The data as the encoder sees it."""
+        return self._state.batches.graph
+
+    @property
+    def history(self) -> list[dict[str, float]]:
+        """An entry for each finished epoch."""
+        return self._state.history
+
+    @property
+    def embedder(self) -> Embedder:
+        return self._state.embedder
 
     @property
     def encoder(self) -> nn.Module:
@@ -133,7 +148,7 @@ class Trainer:
     @property
     def scores(self) -> Tensor | None:
         """What guides the views now."""
-        return self._scorer.scores
+        return self._state.scorer.scores
 
     def fit(
         self,
@@ -148,23 +163,23 @@ class Trainer:
         `on_epoch` is called after each epoch. The figures that it returns join `history`, and it may call
         `stop`.
         """
-        path, self._stopped = None if checkpoint is None else Path(checkpoint), False
+        path, self._state.stopped = None if checkpoint is None else Path(checkpoint), False
         with sole_writer(path) if path and rank() == 0 else nullcontext():
             if path and path.exists():
                 self._restore(Checkpoint.read(path))
             self._train(path, progress and rank() == 0, on_epoch)
-            self._model.eval()
+            self._state.model.eval()
             self.embedder.calibrate(self.graph)
             if path:
                 self.save(path)
         if rank() == 0 and "loader" not in self._own:  # the size of a loader's steps is not known
             losses = [epoch["loss"] for epoch in self.history]
-            warn_if_at_chance(losses, self._model.objective, self.graph, self.settings)
+            warn_if_at_chance(losses, self._state.model.objective, self.graph, self.settings)
         return self
 
     def train_epoch(self, after_step: Callable[[], None] = lambda: None) -> float:
         """Trains the next epoch, or the rest of an interrupted one, and returns its mean loss."""
-        self._model.train()
+        self._state.model.train()
         with tensor_cores(self.device):
             self._run_epoch(after_step)
         self._read_losses()
@@ -172,7 +187,7 @@ class Trainer:
 
     def stop(self) -> None:
         """Called from `on_epoch`, ends `fit` after this epoch."""
-        self._stopped = True
+        self._state.stopped = True
 
     def embed(self, data: GraphData | None = None) -> Tensor:
         """Float32 embeddings on the CPU, in the order of the training data, or of other `data` like it."""
@@ -188,8 +203,8 @@ class Trainer:
     def current_scores(self) -> Tensor | None:
         """What the guide makes of the encoder as it is now; None if the views are random."""
         with seeded(self.device, self.seed, "scores", len(self.history)):
-            scores = self._scorer.score()
-        finite(self._scorer.taint(torch.zeros(1)), "an embedding", self.settings)
+            scores = self._state.scorer.score()
+        finite(self._state.scorer.taint(torch.zeros(1)), "an embedding", self.settings)
         self.embedder.calibrate(self.graph)
         return scores
 
@@ -211,25 +226,7 @@ class Trainer:
         if rank() > 0:
             return
         self._read_losses()
-        if self._losses:  # within an epoch, whose end may be far away; a diverged run is not worth keeping
-            finite(torch.stack(self._losses), "the loss", self.settings)
-        else:
-            self.embedder.calibrate(self.graph)
-        Checkpoint(
-            self.settings,
-            self.seed,
-            self._data_digest,
-            self._part_digests,
-            self.embedder.inputs,
-            self.encoder.state_dict(),
-            self.embedder.calibrated,
-            self._model.objective.state_dict(),
-            self._step.state(),
-            self.scores,
-            self.history,
-            torch.stack(self._losses) if self._losses else None,
-            self._stopped,
-        ).write(Path(path))
+        self._state.checkpoint(self._data_digest, self._part_digests).write(Path(path))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], data: GraphData, **arguments: Any) -> "Trainer":
@@ -249,13 +246,13 @@ class Trainer:
 
     def _train(self, path: Path | None, progress: bool, on_epoch: OnEpoch | None) -> None:
         epochs, clock, read_at = self.settings.epochs, Clock(), time.monotonic()
-        steps, done = self._batches.steps or 0, len(self.history)
+        steps, done = self._state.batches.steps or 0, len(self.history)
         bar = tqdm(
             desc=f"seed {self.seed}",
-            initial=done * steps + len(self._losses),
+            initial=done * steps + len(self._state.losses),
             total=epochs * steps or None,
             unit="step",
-            disable=not progress or done >= epochs or self._stopped,
+            disable=not progress or done >= epochs or self._state.stopped,
         )
 
         def after_step() -> None:
@@ -263,20 +260,20 @@ class Trainer:
             if path and clock.due_after_step():
                 self.save(path)
 
-        self._model.train()
+        self._state.model.train()
         with bar, ExitStack() as stack:
             stack.callback(self._read_losses)
             for epoch in range(done, epochs):
-                if self._stopped:
+                if self._state.stopped:
                     break
                 with tensor_cores(self.device):
                     self._run_epoch(after_step)
                 # A read waits for the device, so the losses of short epochs are read together.
-                if on_epoch or not self._step.replays or time.monotonic() - read_at >= READ_SECONDS:
+                if on_epoch or not self._state.step.replays or time.monotonic() - read_at >= READ_SECONDS:
                     self._read_losses()
                     if on_epoch is not None:
                         self.history[-1] |= {name: float(v) for name, v in (on_epoch(self) or {}).items()}
-                        self._model.train()
+                        self._state.model.train()
                     bar.set_postfix({"epoch": f"{epoch + 1}/{epochs}"} | self.history[-1], refresh=False)
                     read_at = time.monotonic()
                 if path and clock.due_after_epoch():
@@ -284,28 +281,28 @@ class Trainer:
 
     def _run_epoch(self, after_step: Callable[[], None]) -> None:
         # Processes share the scores and the order of the data, and each draws its own views.
-        settings, scorer, taken = self.settings, self._scorer, len(self._losses)
+        settings, scorer, taken = self.settings, self._state.scorer, len(self._state.losses)
         epoch = len(self.history) + len(self._unread)
         since_warmup = epoch - round(settings.warmup * settings.epochs)
-        if since_warmup < 0 or self._scores_subgraphs:
+        if since_warmup < 0 or self._state.scores_subgraphs:
             scorer.scores = None  # more epochs may have made the warm-up longer
-        elif since_warmup % settings.refresh == 0 and not taken:
+        elif (since_warmup % settings.refresh == 0 and not taken) or scorer.is_owed:
             with seeded(self.device, self.seed, "scores", epoch):
                 scorer.scores = scorer.score()
         shared = torch.Generator().manual_seed(derive_seed(self.seed, "order", epoch))
         with seeded(self.device, self.seed, "views", epoch, rank()) as seed_step:
-            self._step.begin_epoch(
-                scorer.scores, scorer.score if self._scores_subgraphs and since_warmup >= 0 else None
+            self._state.step.begin_epoch(
+                scorer.scores, scorer.score if self._state.scores_subgraphs and since_warmup >= 0 else None
             )
             seed_step(1)
-            for step, pick in enumerate(self._batches.epoch(shared)):
+            for step, pick in enumerate(self._state.batches.epoch(shared)):
                 if step >= taken:
                     self.embedder.calibrated = False
-                    self._losses.append(scorer.taint(self._step(pick)))
+                    self._state.losses.append(scorer.taint(self._state.step(pick)))
                     after_step()
                 seed_step(step + 2)
-        self._unread.append(torch.stack(self._losses).mean())
-        self._losses = []
+        self._unread.append(torch.stack(self._state.losses).mean())
+        self._state.losses = []
 
     def _read_losses(self) -> None:
         unread, self._unread = self._unread, []
@@ -313,34 +310,6 @@ class Trainer:
             if not math.isfinite(loss):
                 raise diverged(f"the loss of epoch {len(self.history) + 1}", self.settings)
             self.history.append({"loss": loss})
-
-    def _build(self, fitted: Inputs, weights: Mapping[str, Tensor] | None = None) -> None:
-        settings, own, data = self.settings, self._own, fitted.transform(self.data)
-        graph = to_graph(data, settings.max_degree)
-        self._batches = make_batches(graph, settings, self.device, own.get("loader"), fitted.transform)
-        self.graph = self._batches.graph  # the data as the encoder sees it
-        inputs = replace(
-            fitted,
-            level=self.level,
-            num_features=graph.x.size(1),
-            has_features=has_features(data),
-            attributes=tuple(graph.attributes()),
-        )
-        with seeded(self.device, self.seed, "weights"):
-            self.embedder = Embedder(settings, inputs, self.device, own.get("encoder"))
-            if weights is not None:
-                load_weights(self.encoder, weights, "the pretrained model")
-            trial = self._batches.first()
-            network, width = self.embedder.network, self.embedder.try_out(data, graph, trial.graph)
-            with float32_by_default():
-                objective = (own.get("objective") or OBJECTIVES[settings.objective])(network, width, settings)
-        self._model = Model(network, objective).to(self.device)
-        self._scorer = Scorer(
-            own["guide"] if "guide" in own else GUIDES[settings.guide], self.embedder, self.graph
-        )
-        self._step = Step(self._model, self._batches, settings)
-        # A loader that does not say which nodes a subgraph has leaves no way to look their scores up.
-        self._scores_subgraphs = "loader" in own and trial.node_ids is None
 
     @cached_property
     def _data_digest(self) -> str:
@@ -359,13 +328,5 @@ class Trainer:
         # The stored features are those that the weights have learnt from, however they would be fitted now.
         was, now = (digest([i.features, i.column_names]) for i in (stored.inputs, self.embedder.inputs))
         if settings != self.settings or was != now:
-            self.settings = settings
-            self._build(stored.inputs)
-        load_weights(self.encoder, stored.encoder, stored.path)
-        load_weights(self._model.objective, stored.objective, stored.path)
-        self._model.eval()
-        self._step.load_state(stored.optimizer)
-        self.history, self.embedder.calibrated = stored.history, False
-        self._losses = [] if stored.losses is None else list(stored.losses.to(self.device))
-        self._stopped = stored.stopped and stored.settings.epochs == self.settings.epochs
-        self._scorer.scores = None if stored.scores is None else stored.scores.to(self.device)
+            self._state = State(self.data, settings, self.seed, self.device, self._own, stored.inputs)
+        self._state.restore(stored)

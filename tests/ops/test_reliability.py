@@ -37,6 +37,8 @@ def test_damaged_input_is_refused_or_right(knn_route, data):
         "mask2": torch.rand(40) < 0.5,
         "num_features": 3,
         "k": 2,
+        "adjacency": list(engage_ops.adjacency(random_edges(12, 40), 12)),
+        "mask": torch.rand(40) < 0.5,
         "seed": torch.tensor([1]),
         "neighbors": torch.randint(12, (12, 2)),
     }

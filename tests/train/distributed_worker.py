@@ -27,7 +27,7 @@ def gradients(case):
         objective=objective,
         guide=lambda graph, embed, settings: (graph.x[:, 0] > 0).float(),
     )
-    return [part.grad for part in trainer.fit(progress=False)._model.parameters() if part.requires_grad]
+    return [part.grad for part in trainer.fit(progress=False)._state.model.parameters() if part.requires_grad]
 
 
 def drawn_edges():

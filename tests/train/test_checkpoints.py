@@ -136,7 +136,7 @@ def test_a_run_killed_within_an_epoch_resumes_at_its_step(data, options, tmp_pat
 
     def save_and_die(trainer, path):
         save(trainer, path)
-        if (len(trainer.history), len(trainer._losses)) == (2, 2):
+        if (len(trainer.history), len(trainer._state.losses)) == (2, 2):
             raise KeyboardInterrupt
 
     path, save = tmp_path / "run.pt", Trainer.save

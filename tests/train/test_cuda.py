@@ -37,7 +37,7 @@ def test_a_gpu_run_learns_and_loads_on_the_cpu(encoder, options, tmp_path):
 @pytest.mark.parametrize("case", CASES)
 def test_replayed_steps_follow_eager_ones_and_repeat_their_bits(case):
     eager, replayed, again = (trained(case, device="cuda", cuda_graph=on) for on in (False, True, True))
-    assert replayed._step.replays and not eager._step.replays
+    assert replayed._state.step.replays and not eager._state.step.replays
     assert losses(replayed) == pytest.approx(losses(eager), rel=1e-3, abs=1e-4)
     assert losses(again) == losses(replayed) and torch.equal(again.embed(), replayed.embed())
 
@@ -69,4 +69,4 @@ def test_data_that_does_not_fit_stays_on_the_host(case, monkeypatch):
     monkeypatch.setattr(devices, "WORKING_COPIES", 2**40)
     trainer = trained(case, device="cuda")
     assert not trainer.graph.x.is_cuda and trainer.embed().isfinite().all()
-    assert trainer._step.replays == (case == "gcn-sampled")
+    assert trainer._state.step.replays == (case == "gcn-sampled")

@@ -43,7 +43,7 @@ def test_runs_of_the_command(run, tmp_path):
     assert_stored(trainer.embed(), run)
     assert_stored(load_model(run, device="cpu").embed(trainer.data), run)
     assert read_results(run / "results.json")["runs"][0]["final_loss"] == trainer.history[-1]["loss"]
-    assert len(trainer._step.state()) == len(list(trainer._model.parameters()))
+    assert len(trainer._state.step.state()) == len(list(trainer._state.model.parameters()))
 
 
 @pytest.mark.parametrize("name", OWN_PARTS)

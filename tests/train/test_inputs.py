@@ -208,7 +208,7 @@ def test_a_loaders_batches_get_the_fitted_features():
     data = communities()
     data.x[:, 0] *= 1e4
     trainer = Trainer(data, loader=RandomNodeLoader(data, num_parts=2), **SMALL)
-    assert trainer._batches.first().graph.x.abs().max() < 10
+    assert trainer._state.batches.first().graph.x.abs().max() < 10
 
 
 @pytest.mark.parametrize("objective", ["simclr", "jse"])

@@ -50,7 +50,9 @@ def test_a_graph_without_edges_can_be_sampled():
 
 @pytest.mark.parametrize(("epoch_steps", "steps", "seeds"), [(0, 12, 120), (3, 3, 30), (50, 12, 120)])
 def test_an_epoch_has_distinct_seeds(epoch_steps, steps, seeds):
-    batches = Trainer(communities(), fanout=(2,), batch_size=10, epoch_steps=epoch_steps, **SMALL)._batches
+    batches = Trainer(
+        communities(), fanout=(2,), batch_size=10, epoch_steps=epoch_steps, **SMALL
+    )._state.batches
     picks = list(batches.epoch(torch.Generator()))
     assert len(picks) == batches.steps == steps and len(torch.cat(picks).unique()) == seeds
 

@@ -141,7 +141,7 @@ def test_a_saved_run_keeps_its_heads_and_views(method, tmp_path):
     )
     loaded = Trainer.load(tmp_path / "run.pt", molecules(), device="cpu")
     assert loaded.settings == trainer.settings
-    assert_close(loaded._model.objective.state_dict(), trainer._model.objective.state_dict())
+    assert_close(loaded._state.model.objective.state_dict(), trainer._state.model.objective.state_dict())
     assert_close(loaded.embed(), trainer.embed())
 
 

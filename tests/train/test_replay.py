@@ -25,9 +25,13 @@ def replaying(monkeypatch):
 @pytest.mark.parametrize("case", [c if c in MAIN else pytest.param(c, marks=pytest.mark.slow) for c in CASES])
 def test_replayed_steps_equal_eager_ones(case, replaying):
     eager, replayed = (trained(case, cuda_graph=on) for on in (False, True))
-    assert replayed._step.replays and replayed._step._replays._replays and not eager._step.replays
+    assert (
+        replayed._state.step.replays
+        and replayed._state.step._replays._replays
+        and not eager._state.step.replays
+    )
     assert losses(replayed) == losses(eager)
-    assert_close(replayed._model.state_dict(), eager._model.state_dict(), rtol=0, atol=0)
+    assert_close(replayed._state.model.state_dict(), eager._state.model.state_dict(), rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("case", MAIN)
@@ -68,16 +72,18 @@ def test_padding_changes_nothing(case, monkeypatch):
     exact = trained(case, **options)
     monkeypatch.setitem(replay.RECORDERS, "cpu", CpuGraphs)
     padded = trained(case, **options)
-    assert padded._batches.padded and not exact._batches.padded
+    assert padded._state.batches.padded and not exact._state.batches.padded
     tolerance = 2e-2 if "bfloat16" in case else 1e-4
     assert losses(padded) == pytest.approx(losses(exact), rel=tolerance)
-    gradients = [[p.grad for p in run._model.parameters() if p.requires_grad] for run in (padded, exact)]
+    gradients = [
+        [p.grad for p in run._state.model.parameters() if p.requires_grad] for run in (padded, exact)
+    ]
     largest = max(gradient.abs().max().item() for gradient in gradients[1])
     assert_close(*gradients, atol=tolerance * largest, rtol=10 * tolerance)
 
 
 def test_shuffled_rows_take_nothing_from_the_padding(replaying):
-    graph = trained("DGI-sampled", epochs=0)._batches.first().graph
+    graph = trained("DGI-sampled", epochs=0)._state.batches.first().graph
     rows = graph.view()._replace(x=torch.arange(graph.num_nodes)[:, None]).with_shuffled_rows().x
     assert rows[graph.is_real].flatten().sort().values.tolist() == [*range(int(graph.real_nodes))]
 
@@ -87,9 +93,9 @@ def test_shuffled_rows_take_nothing_from_the_padding(replaying):
 )
 def test_batches_with_edges_of_their_own_give_the_same_steps(case, monkeypatch):
     expected = trained(case, lr=1e-20, epochs=2)
-    monkeypatch.setattr(type(expected._model.objective), "capturable", False)
+    monkeypatch.setattr(type(expected._state.model.objective), "capturable", False)
     actual = trained(case, lr=1e-20, epochs=2)
-    assert expected._batches.windows and not actual._batches.windows
+    assert expected._state.batches.windows and not actual._state.batches.windows
     assert losses(actual) == pytest.approx(losses(expected), rel=1e-4)
 
 
@@ -109,7 +115,7 @@ class OwnObjective(SimCLR):
 )
 def test_the_rest_runs_eagerly(case, changes, replaying):
     trainer = trained(case, epochs=2, **changes)
-    assert not trainer._step.replays and not trainer._batches.padded and len(trainer.history) == 2
+    assert not trainer._state.step.replays and not trainer._state.batches.padded and len(trainer.history) == 2
 
 
 def test_a_run_resumes_to_the_same_bits(replaying, tmp_path):
@@ -130,7 +136,7 @@ def test_batches_of_very_different_sizes(replaying):
         Trainer(graphs, batch_size=6, cuda_graph=on, **SMALL | {"warmup": 0}).fit(progress=False)
         for on in (False, True)
     )
-    assert losses(eager) == losses(replayed) and 2 <= len(replayed._step._replays._replays) <= 4
+    assert losses(eager) == losses(replayed) and 2 <= len(replayed._state.step._replays._replays) <= 4
 
 
 @pytest.mark.parametrize("guide", ["sam", "shuffled", "degree", "pagerank"])

@@ -43,7 +43,7 @@ def test_every_combination_learns(encoder, objective, guide):
 @pytest.mark.parametrize("objective", ["simclr", "simsiam"])
 def test_losses_equal_their_equations(objective):
     trainer = Trainer(communities(), objective=objective, temperature=0.3, **SMALL)
-    model, graph = trainer._model, trainer.graph
+    model, graph = trainer._state.model, trainer.graph
     views = draw_views(graph, None, trainer.settings)
     z1, z2 = (model.objective.projector(model.encoder.embed(view)) for view in views)
     if objective == "simclr":
@@ -176,7 +176,7 @@ def test_subgraphs_without_features_keep_their_degrees():
     edges = triangle().edge_index
     part = Data(edge_index=edges[:, :2], n_id=torch.tensor([0, 1]), num_nodes=2)
     trainer = Trainer(Data(edge_index=edges, num_nodes=3), loader=[part], **SMALL)
-    batch = trainer._batches.first()
+    batch = trainer._state.batches.first()
     assert batch.graph.x.argmax(1).tolist() == [2, 2] and part.x is None
 
 

@@ -147,7 +147,8 @@ class Graph:
         x = self.x
         if x.is_cuda or self.ptr is not None or x.size(1) < SPARSE_MIN_FEATURES:
             return None
-        if x.count_nonzero() > SPARSE_DENSITY * x.numel():
+        # A few rows tell most dense features apart, which a sampled step asks about each time.
+        if any(rows.count_nonzero() > SPARSE_DENSITY * rows.numel() for rows in (x[:: 1 + len(x) // 256], x)):
             return None
         rows, columns = x.nonzero().T
         counts = rows.bincount(minlength=len(x))

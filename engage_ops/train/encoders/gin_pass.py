@@ -84,7 +84,8 @@ class GINPass(torch.autograd.Function):
             given = list(
                 (grads[0] / plan.graph.divisors).split([norm.num_features for norm in plan.norms], dim=2)
             )
-        transposed, upstream, results = plan.edges.matrix.T, None, []
+        transposed, upstream = plan.edges.matrix.T, None
+        results: list[Tensor] = []
         for layer in reversed(range(len(plan.norms))):
             weight1, bias1, weight2, summed, hidden, out = saved[-SAVED_PER_LAYER:]
             del saved[-SAVED_PER_LAYER:]

@@ -21,7 +21,6 @@ from .stack import FEATURE_MULTIPLE, widened
 
 class GINE(GIN):
     arguments = ("edge_attr",)
-    convs: Any  # a ModuleList does not tell the type of its parts
     edge_layers: Any
 
     def __init__(self, num_features: int, settings: Settings) -> None:

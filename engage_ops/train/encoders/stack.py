@@ -6,7 +6,7 @@ the same from the same parameters with the layer operators, on rows of shape `[v
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Literal
+from typing import Any, Literal, cast
 
 import torch
 import torch.nn.functional as F
@@ -24,6 +24,8 @@ from .readout import pool
 
 # The tensor cores are up to 2.5 times as fast on rows of a multiple of this many features.
 FEATURE_MULTIPLE = 16
+# Beyond this many values in a layer, two views at once would only take the CPU more memory and a copy.
+TOGETHER_ON_CPU = 2**21
 
 # Every layer's rows, only the last layer's, or a row per graph.
 Wanted = Literal["layers", "last", "graphs"]
@@ -33,6 +35,8 @@ class Stack(Encoder):
     """Convolutions, each followed by an activation."""
 
     capturable = True
+    convs: Any  # lists of modules, whose parts each encoder knows
+    after: Any
 
     def __init__(self, convs: Iterable[nn.Module], after: Iterable[nn.Module], settings: Settings) -> None:
         super().__init__()
@@ -56,7 +60,10 @@ class Stack(Encoder):
 
     def embed_both(self, view1: View, view2: View, anchors: Tensor | None = None) -> Tensor:
         same_pattern = getattr(view1.x, "pattern", None) is getattr(view2.x, "pattern", None)
-        if view1.graph is view2.graph and view1.edges is view2.edges and same_pattern:
+        x = view1.graph.x
+        width = max(x.size(1) if isinstance(view1.x, Tensor) else 0, self.widest if anchors is None else 0)
+        pays = x.is_cuda or len(x) * width <= TOGETHER_ON_CPU
+        if pays and view1.graph is view2.graph and view1.edges is view2.edges and same_pattern:
             return self._embed([view1, view2], anchors)
         return super().embed_both(view1, view2, anchors)
 
@@ -98,7 +105,7 @@ class Stack(Encoder):
             else:
                 x = layer(*inputs)
             del inputs
-            yield x
+            yield cast(Tensor, x)
 
     def _edges(self, graph: Graph, kept: Tensor | None) -> Edges:
         """`kept` is `[views, edges]`."""
@@ -113,13 +120,13 @@ class Stack(Encoder):
 def _side_by_side(features: list[InputRows]) -> InputRows:
     first = features[0]
     if isinstance(first, SparseMatrix):
-        return first._replace(values=torch.cat([x.values for x in features]))  # type: ignore[misc, union-attr]
+        return first._replace(values=torch.cat([x.values for x in features]))  # type: ignore[misc]
     if len(features) == 1 and first.is_cpu:
         return first[None]  # a large graph is not worth copying
     nodes, width = first.shape
     stacked = first.new_empty(len(features), nodes, width + -width % FEATURE_MULTIPLE)
     for view, x in zip(stacked, features, strict=True):
-        view[:, :width] = x  # type: ignore[assignment]
+        view[:, :width] = x
     stacked[..., width:] = 0
     return stacked
 

@@ -13,10 +13,16 @@ class Scorer:
         self.guide, self.embedder, self.graph = guide, embedder, graph
         self.scores: Tensor | None = None  # of all nodes, from the last refresh
         self._overflow: Tensor | None = None
+        self._asked = False
+
+    @property
+    def is_owed(self) -> bool:
+        """Whether a run has resumed without scores, as sampled runs were stored in format version 1."""
+        return self.scores is None and not self._asked
 
     def score(self, graph: Graph | None = None) -> Tensor | None:
         """The scores of all nodes, or of a subgraph's, under the encoder as it is now."""
-        graph = graph or self.graph
+        graph, self._asked = graph or self.graph, True
         scores = self.guide(graph, lambda: self._embed(graph), self.embedder.settings)
         if scores is None:
             return None
