@@ -23,7 +23,7 @@ from engage_ops.explain import ClassActivation, LinearProbe, SAMExplainer, Subgr
 from engage_ops.train import Trainer
 
 DATASETS = {"Mutagenicity": explain_data.mutagenicity, "motifs": explain_data.motifs}
-PICTURED = [44, 51]  # the README's molecules
+PICTURED = [44, 51]  # the molecules in the manual's pictures
 
 # These take the whole data set in one call, and the others a graph at a time.
 AT_ONCE: dict[str, Callable[[], ExplainerAlgorithm]] = {
@@ -38,12 +38,14 @@ BATCHED_PEER = "GNNExplainer, one batch"
 class Contest:
     """One trained model, and `count` held-out graphs that it classifies rightly and that have a truth."""
 
-    def __init__(self, dataset: str, root: Path, seed: int, count: int, device: torch.device) -> None:
+    def __init__(
+        self, dataset: str, root: Path, seed: int, count: int, device: torch.device, **settings: str
+    ) -> None:
         seed_everything(0)  # all models get the same data and split
         graphs: list[Data] = DATASETS[dataset](root)
         train, test = torch.randperm(len(graphs)).tensor_split([len(graphs) * 4 // 5])
         self.everything = everything = Batch.from_data_list(graphs).to(device)
-        self.trainer = Trainer(graphs, seed=seed, device=device).fit(progress=False)
+        self.trainer = Trainer(graphs, seed=seed, device=device, **settings).fit(progress=False)
         self.probe = LinearProbe(self.trainer.encoder, everything, rows=train)
         with torch.no_grad():
             logits = self.probe(everything.x, everything.edge_index, everything.batch)
@@ -89,7 +91,7 @@ class Contest:
         return np.array([fidelity(explainer, explanation, sparsity) for sparsity in SPARSITIES]).T
 
     def protected_bonds(self) -> dict[str, float]:
-        """The shares of Mutagenicity's bonds that both views keep, in all molecules and in the README's."""
+        """The shares of Mutagenicity's bonds that both views keep, in all molecules and in the pictured."""
         graphs, settings = self.everything, self.trainer.settings
         scores = self.trainer.current_scores().to(graphs.x.device)
         kept = torch.logical_and(*engage_ops.guided_edge_mask(scores, graphs.edge_index, settings.lambda_e))

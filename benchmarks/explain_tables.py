@@ -36,19 +36,25 @@ def comparison(stored: Stored) -> str:
     return "\n\n".join(parts)
 
 
+def nitro(stored: Stored) -> str:
+    found = stored.newest("explain_picture")
+    models = [row["led"] for row in found.rows]
+    return (
+        f"In release {found.release}, the leading atom of both these molecules is in the NO2 group for "
+        f"{sum(model['pictured'] == 1 for model in models)} of {len(models)} seeds. Of all molecules with such a "
+        f"group, that is so for {_spread([model['all'] for model in models], '.0%')}."
+    )
+
+
 def protected(stored: Stored) -> str:
-    found = stored.newest("explain", input="Mutagenicity")
-    models = [row["protected"] for row in found.rows if "protected" in row]
-    cells = [
-        [
-            kind,
-            _spread([model[kind] for model in models], ".0%"),
-            f"{sum(model[f'pictured {kind}'] == 1 for model in models)} of {len(models)}",
-        ]
-        for kind in ("NO2", "NH2", "other")
-    ]
-    header = ["bonds", "kept by both views", "models that keep all those in the picture"]
-    return f"Release {found.release}:\n\n{markdown.table(header, cells)}"
+    runs = {"default": stored.newest("explain"), "`--readout sum`": stored.newest("explain_picture")}
+    kinds, cells = ("NO2", "NH2", "other"), []
+    for name, found in runs.items():
+        models = [row["protected"] for row in found.rows if "protected" in row]
+        cells.append(
+            [name, found.release, *(_spread([model[kind] for model in models], ".0%") for kind in kinds)]
+        )
+    return markdown.table(["settings", "release", *(f"{kind} bonds" for kind in kinds)], cells, labels=2)
 
 
 def guides(stored: Stored) -> str:
