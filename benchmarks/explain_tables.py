@@ -39,10 +39,10 @@ def comparison(stored: Stored) -> str:
 def nitro(stored: Stored) -> str:
     found = stored.newest("explain_picture")
     models = [row["led"] for row in found.rows]
+    both, shares = sum(model["pictured"] == 1 for model in models), [model["all"] for model in models]
     return (
-        f"In release {found.release}, the leading atom of both these molecules is in the NO2 group for "
-        f"{sum(model['pictured'] == 1 for model in models)} of {len(models)} seeds. Of all molecules with such a "
-        f"group, that is so for {_spread([model['all'] for model in models], '.0%')}."
+        f"In release {found.release}, each molecule's atom of most evidence is in its NO2 group for {both} "
+        f"of {len(models)} seeds. That is so for {_spread(shares, '.0%')} of all molecules with such a group."
     )
 
 

@@ -17,7 +17,7 @@ from engage_ops.train import Trainer, load_run
 from engage_ops.train.evaluation.targets import Targets
 from engage_ops.train.seeding import seeded
 
-# The search takes time cubic in the nodes; beyond this, hours.
+# The search's time grows as the square of the nodes, and a hub of a large graph would take hours.
 SUBGRAPHX_NODES = 150
 
 

@@ -159,7 +159,7 @@ def _enough_for(
     # One hop more than features travel, because layers such as GCN's look at degrees.
     for marks in (hops_away <= hops_away[near].max() + 1) & (batch == batch[node]), batch == batch[node]:
         part, centre = crop(marks), int(marks[: int(node)].sum())
-        if agree(part.output(model)[[centre]], expected):
+        if marks.all() or agree(part.output(model)[[centre]], expected):
             return part, centre
     raise ValueError(
         "the node's prediction depends on other graphs of the batch: explain it in its own graph"

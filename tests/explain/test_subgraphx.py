@@ -1,3 +1,4 @@
+import copy
 import itertools
 import math
 
@@ -152,6 +153,10 @@ def test_fidelity_follows_the_ranking():
     kept = at_sparsity(explanation, 0.5).node_mask[:, 0].bool()
     assert explanation.ranking[kept].min() >= explanation.ranking[~kept].max()
     assert kept.sum() == 7
+    as_in_the_manual = copy.copy(explanation)
+    as_in_the_manual.node_mask = explanation.ranking[:, None]
+    del as_in_the_manual.ranking
+    assert at_sparsity(as_in_the_manual, 0.5).node_mask[:, 0].bool().equal(kept)
 
 
 def test_copies_that_would_affect_each_other_are_played_one_by_one():
