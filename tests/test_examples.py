@@ -30,6 +30,11 @@ def test_cora_reaches_82_percent(data_root):
     assert percent("trained", output) >= 82 > percent("untrained", output)
 
 
+def test_a_gcn_on_masks_learns(data_root):
+    output = run("-m", "examples.masked_layers", "--root", data_root)
+    assert percent("trained", output) > max(80, percent("untrained", output) + 5)
+
+
 def test_mutag_example(data_root):
     output = run("examples/graph_level.py", "--root", data_root)
     first, last = map(float, re.search(r"loss: from ([\d.]+) to ([\d.]+)", output).groups())

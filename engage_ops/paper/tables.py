@@ -9,12 +9,12 @@ from engage_ops.train.runs.figures import clearly_above, markdown, mean_and_spre
 from engage_ops.train.runs.record import releases
 
 OBJECTIVES = {"simclr": "SimCLR", "simsiam": "SimSiam"}
-CONTROLS = ("random", "shuffled", "untrained")
+CONTROLS = ("even", "random", "shuffled", "untrained")
 
 LEGEND = """\
 Test accuracy in percent: mean ± standard deviation over seeds, and the paper's mean in brackets.
-A bold figure is above all three controls (random, shuffled, untrained), each by more than twice the standard
-error of their difference, seed by seed."""
+A bold figure is above all four controls (even, random, shuffled, untrained), each by more than twice the
+standard error of their difference, seed by seed."""
 
 
 def cell_for(dataset: str, encoder: str, objective: str, row: str) -> Cell:
@@ -49,18 +49,26 @@ def _table(folder: Path, datasets: Sequence[str], encoders: Sequence[str], guide
         ["data set", "method", "seeds", *guides, "release"],
         ["---", "---", *["--:"] * (1 + len(guides)), "---"],
     ]
+    absent: dict[str, list[str]] = {}
     for dataset in datasets:
         for encoder in encoders:
             for objective, label in OBJECTIVES.items():
                 cells = {guide: cell_for(dataset, encoder, objective, guide) for guide in guides}
                 runs = {guide: cell.accuracies(folder) for guide, cell in cells.items()}
-                counts = sorted({len(accuracies) for accuracies in runs.values()} - {0}) or [0]
+                counts = sorted({len(accuracies) for accuracies in runs.values()} - {0})
+                if not counts:
+                    absent.setdefault(dataset, []).append(f"{encoder.upper()} {label}")
+                    continue
                 figures = [_figure(runs, g, ACCURACY.get((dataset, encoder, objective, g))) for g in guides]
                 method, seeds = f"{encoder.upper()} {label}", "/".join(map(str, counts))
                 if any(run.get("split") == "given" for cell in cells.values() for run in cell.runs(folder)):
                     method += ", given split"  # which the paper's figure is not of
                 rows.append([dataset, method, seeds, *figures, released(cells.values(), folder)])
-    return markdown(rows)
+    whole = len(encoders) * len(OBJECTIVES)
+    names = [
+        name if len(some) == whole else f"{name} with {', '.join(some)}" for name, some in absent.items()
+    ]
+    return markdown(rows) + (f"\n\nNot run: {'; '.join(names)}." if names else "")
 
 
 def released(cells: Iterable[Cell], folder: Path) -> str:

@@ -165,7 +165,7 @@ def test_reproduce_continues_and_marks_what_did_not_run(paper_command, out, caps
         f"| PTC_MR | GIN SimCLR | 2 | {stored['accuracy_mean']:.1f} ± {stored['accuracy_std']:.1f} (61.5)"
         in tables
     )
-    assert "| Cora | GCN SimCLR | 0 | not run (84.1) | not run (82.0) | not run | not run |" in tables
+    assert "Not run: Cora; CiteSeer;" in tables and "PTC_MR with GIN SimSiam;" in tables
 
 
 def test_tables_say_which_release_computed_them(paper_command, out, tiny_root, capsys):

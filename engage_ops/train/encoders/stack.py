@@ -127,7 +127,7 @@ def _side_by_side(features: list[InputRows]) -> InputRows:
     stacked = first.new_empty(len(features), nodes, width + -width % FEATURE_MULTIPLE)
     for view, x in zip(stacked, features, strict=True):
         view[:, :width] = x
-    stacked[..., width:] = 0
+    stacked[..., width:].zero_()
     return stacked
 
 
