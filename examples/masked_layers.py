@@ -36,7 +36,8 @@ def main() -> None:
     data = Planetoid(args.root, "Cora")[0].to(args.device)
     adjacency = engage_ops.adjacency(data.edge_index, data.num_nodes)  # sorted once, for every view
     encoder = MaskedGCN(data.num_features, 128, adjacency).to(args.device)
-    optimizer = torch.optim.Adam(encoder.parameters(), lr=3e-3)
+    head = nn.Sequential(nn.Linear(128, 128), nn.ELU(), nn.Linear(128, 128)).to(args.device)
+    optimizer = torch.optim.Adam([*encoder.parameters(), *head.parameters()], lr=3e-3)
     print(f"untrained: {accuracy(encoder(data.x).detach(), data.y):.1f}%")
 
     for _ in trange(40):
@@ -45,7 +46,7 @@ def main() -> None:
         masks = torch.stack(engage_ops.guided_edge_mask(scores, data.edge_index, lambda_e=2.0))
         x = torch.stack(engage_ops.guided_features(scores, data.x, lambda_f=2.0))
         optimizer.zero_grad()
-        engage_ops.info_nce(*encoder(x, masks), temperature=0.7).backward()
+        engage_ops.info_nce(*head(encoder(x, masks)), temperature=0.7).backward()
         optimizer.step()
 
     print(f"trained: {accuracy(encoder(data.x).detach(), data.y):.1f}%")

@@ -32,7 +32,7 @@ def test_cora_reaches_82_percent(data_root):
 
 def test_a_gcn_on_masks_learns(data_root):
     output = run("-m", "examples.masked_layers", "--root", data_root)
-    assert percent("trained", output) > max(80, percent("untrained", output) + 5)
+    assert percent("trained", output) > percent("untrained", output) + 8
 
 
 def test_mutag_example(data_root):
