@@ -57,7 +57,7 @@ class GuidedAugment:
         ``x`` masked, every edge-level attribute filtered with the edges, and everything else shared
         with ``data``.
         """
-        if not hasattr(type(data), "edge_stores"):
+        if not hasattr(type(data), "is_edge_attr") and not hasattr(type(data), "edge_types"):
             raise TypeError(f"data must be a PyG Data, HeteroData or Batch, got {type(data).__name__}")
         name, guide = ("scores", scores) if z is None else ("z", z)
         if guide is None or (z is not None and scores is not None):

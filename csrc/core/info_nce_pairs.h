@@ -53,7 +53,9 @@ struct InfoNcePrepare : InfoNceState {
 ENGAGE_INLINE bool is_temperature(double value) { return value >= 1e-6f && value < kInfinity; }
 
 struct LossTotal {
-  double sum = 0, largest_margin = kExcluded;
+  double sum, largest_margin;
+
+  ENGAGE_INLINE static LossTotal none() { return {0, kExcluded}; }
 
   ENGAGE_INLINE void merge(const LossTotal& other) {
     sum += other.sum;
@@ -163,7 +165,7 @@ ENGAGE_INLINE void centre_point(Team team, const InfoNcePrepare& job, int64_t po
 
 template <class T>
 ENGAGE_INLINE LossTotal loss_of_point(const InfoNceState& job, int64_t point) {
-  if (!job.points.is_anchor(point)) return {};
+  if (!job.points.is_anchor(point)) return LossTotal::none();
   const T margin = PairArrays<T>{job}.margin(point);
   return {PairArrays<T>::softplus(margin), margin};
 }

@@ -50,7 +50,7 @@ void prepare(const InfoNcePrepare& job) {
 template <class T>
 void margins(const InfoNceMargins& job) {
   const PairArrays<T> arrays{job};
-  LossTotal total;
+  LossTotal total = LossTotal::none();
   for (int64_t point = 0; point < job.points.padded(); ++point) total.merge(loss_of_point<T>(job, point));
   publish_loss<T>(job, total);
   if (job.sum_width == 0) return;

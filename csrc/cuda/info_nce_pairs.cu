@@ -16,7 +16,7 @@ ENGAGE_DEVICE LossTotal grid_merge(LossTotal value, LossTotal* partials) {
   value = block_merge(value);
   if (threadIdx.x == 0) partials[blockIdx.x] = value;
   grid_sync();
-  LossTotal total;
+  LossTotal total = LossTotal::none();
   for (unsigned block = threadIdx.x; block < gridDim.x; block += kBlockThreads) total.merge(partials[block]);
   return block_broadcast(block_merge(total));
 }
@@ -108,7 +108,7 @@ ENGAGE_DEVICE float log_sum_of_slots(const InfoNceState& job, int64_t point) {
 template <class T>
 ENGAGE_KERNEL void margins_kernel(const InfoNceMargins job) {
   const PairArrays<T> arrays{job};
-  LossTotal total;
+  LossTotal total = LossTotal::none();
   for_each_in_grid(job.points.padded(), [&](int64_t point) {
     if (job.slot_count > 0) arrays.at(kLogSum, point) = log_sum_of_slots(job, point);
     total.merge(loss_of_point<T>(job, point));
@@ -125,7 +125,7 @@ ENGAGE_KERNEL void margins_kernel(const InfoNceMargins job) {
 
 template <class T, class Stored>
 ENGAGE_KERNEL void gradient_kernel(const InfoNceGradient job) {
-  LossTotal total;
+  LossTotal total = LossTotal::none();
   for_each_by_warp(2 * job.points.pairs, [&](int64_t item) {
     const double part = gradient_of_point<T, Stored>(WarpTeam{}, job, int(item % 2), item / 2);
     if (lane() == 0) total.sum += part;

@@ -5,7 +5,7 @@ import pytest
 import torch
 from helpers import INF, assert_same, random_edges
 from torch_geometric import EdgeIndex
-from torch_geometric.data import Batch, Data
+from torch_geometric.data import Batch, Data, TemporalData
 from torch_geometric.datasets import Planetoid
 from torch_geometric.utils import is_undirected
 
@@ -118,6 +118,8 @@ def test_misuse():
         GuidedAugment()(data, z[:2])
     with pytest.raises(TypeError, match="PyG Data, HeteroData or Batch, got dict"):
         GuidedAugment()(data.to_dict(), z)
+    with pytest.raises(TypeError, match="got TemporalData"):
+        GuidedAugment()(TemporalData(*data.edge_index), z)
     with pytest.raises(ValueError, match="must have an edge_index"):
         GuidedAugment()(Data(x=z), z)
 

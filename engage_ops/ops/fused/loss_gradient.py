@@ -29,31 +29,6 @@ def weights(logits, PerPoint, row, column, half, PRECISE: tl.constexpr):
     return result
 
 
-@triton.jit
-def weigh_block(
-    Values,
-    Given,
-    PerPoint,
-    scale,
-    Weights,
-    first_row,
-    first_column,
-    columns,
-    half,
-    DEPTH: tl.constexpr,
-    STRIDE: tl.constexpr,
-    B: tl.constexpr,
-    PRECISE: tl.constexpr,
-):
-    down, across = own_block()
-    row, column = (first_row + down) * B, (first_column + across) * B
-    block = tile_product(Values, Given, first_row, first_column, columns, DEPTH, STRIDE, B, PRECISE)
-    block = weights(
-        logits(block, PerPoint, scale, row, column, half, B), PerPoint, row, column, half, PRECISE
-    )
-    tl.store(block_of(Weights, down, across, columns, B), block.to(tl.float16))
-
-
 @triton.jit(do_not_specialize=[*TILE, "half_blocks", "other_only"])
 def engage_loss_weights(
     Values,
@@ -77,38 +52,20 @@ def engage_loss_weights(
         scale, half = tl.load(Summary) * PER_PRODUCT, half_blocks * B
         if (other_only != 0) & ((first_row + down < half_blocks) == (first_column + across < half_blocks)):
             tl.store(block_of(Weights, down, across, columns, B), tl.zeros((B, B), tl.float16))
-        elif tl.load(Summary + IS_PRECISE) != 0:
-            weigh_block(
-                Values,
-                Given,
-                PerPoint,
-                scale,
-                Weights,
-                first_row,
-                first_column,
-                columns,
-                half,
-                DEPTH,
-                STRIDE,
-                B,
-                True,
-            )
         else:
-            weigh_block(
-                Values,
-                Given,
-                PerPoint,
-                scale,
-                Weights,
-                first_row,
-                first_column,
-                columns,
-                half,
-                DEPTH,
-                STRIDE,
-                B,
-                False,
+            row, column, route = (
+                (first_row + down) * B,
+                (first_column + across) * B,
+                tl.load(Summary + IS_PRECISE),
             )
+            for precise in tl.static_range(2):
+                if route == precise:
+                    block = tile_product(
+                        Values, Given, first_row, first_column, columns, DEPTH, STRIDE, B, precise
+                    )
+                    block = logits(block, PerPoint, scale, row, column, half, B)
+                    block = weights(block, PerPoint, row, column, half, precise)
+                    tl.store(block_of(Weights, down, across, columns, B), block.to(tl.float16))
 
 
 @triton.jit

@@ -45,34 +45,6 @@ def add_to_slots(Slots, block, AXIS: tl.constexpr, PRECISE: tl.constexpr):
         tl.store(Slots, tl.load(Slots) + tl.sum(block, AXIS))
 
 
-@triton.jit
-def sum_block(
-    Values,
-    Given,
-    PerPoint,
-    scale,
-    Slots,
-    first_row,
-    first_column,
-    columns,
-    half,
-    DEPTH: tl.constexpr,
-    STRIDE: tl.constexpr,
-    B: tl.constexpr,
-    PRECISE: tl.constexpr,
-):
-    down, across = own_block()
-    row, column, padded = (first_row + down) * B, (first_column + across) * B, 2 * half.to(tl.int64)
-    block = tile_product(Values, Given, first_row, first_column, columns, DEPTH, STRIDE, B, PRECISE)
-    block = logits(block, PerPoint, scale, row, column, half, B)
-    if not PRECISE:
-        block = tl.exp2(block)
-    # Within a launch no two programs share a slot, so the sums need no atomics and repeat to the bit.
-    add_to_slots(Slots + across * padded + row + tl.arange(0, B), block, 1, PRECISE)
-    if column > row:
-        add_to_slots(Slots + down * padded + column + tl.arange(0, B), block, 0, PRECISE)
-
-
 @triton.jit(do_not_specialize=[*TILE, "half_blocks"])
 def engage_loss_sums(
     Values,
@@ -93,35 +65,17 @@ def engage_loss_sums(
     down, across = own_block()
     if (down < rows) & (first_column + across >= first_row + down):
         scale, half = tl.load(Summary) * PER_PRODUCT, half_blocks * B
-        if tl.load(Summary + IS_PRECISE) != 0:
-            sum_block(
-                Values,
-                Given,
-                PerPoint,
-                scale,
-                Slots,
-                first_row,
-                first_column,
-                columns,
-                half,
-                DEPTH,
-                STRIDE,
-                B,
-                True,
-            )
-        else:
-            sum_block(
-                Values,
-                Given,
-                PerPoint,
-                scale,
-                Slots,
-                first_row,
-                first_column,
-                columns,
-                half,
-                DEPTH,
-                STRIDE,
-                B,
-                False,
-            )
+        row, column, padded = (first_row + down) * B, (first_column + across) * B, 2 * half.to(tl.int64)
+        route = tl.load(Summary + IS_PRECISE)
+        for precise in tl.static_range(2):
+            if route == precise:
+                block = tile_product(
+                    Values, Given, first_row, first_column, columns, DEPTH, STRIDE, B, precise
+                )
+                block = logits(block, PerPoint, scale, row, column, half, B)
+                if precise == 0:
+                    block = tl.exp2(block)
+                # No two programs of a launch share a slot, so the sums need no atomics and repeat to the bit.
+                add_to_slots(Slots + across * padded + row + tl.arange(0, B), block, 1, precise)
+                if column > row:
+                    add_to_slots(Slots + down * padded + column + tl.arange(0, B), block, 0, precise)
