@@ -25,7 +25,9 @@ def write_copies(name: str, root: Path, copies: int, folder: Path) -> None:
         pd.concat(parts).to_csv(folder / file, index=False)
 
 
-def time_steps(name: str, folder: Path, device: torch.device) -> tuple[int, dict[str, float]]:
+def time_steps(
+    name: str, folder: Path, device: torch.device, evaluates: bool
+) -> tuple[int, dict[str, float]]:
     from engage_ops.train import Trainer, load_model, write_embeddings
     from engage_ops.train.evaluation.targets import Targets
 
@@ -51,8 +53,11 @@ def time_steps(name: str, folder: Path, device: torch.device) -> tuple[int, dict
     for suffix in (".csv", ".parquet"):
         with step(f"write {suffix}"):
             write_embeddings(folder / f"embeddings{suffix}", embeddings, data)
-    with step("evaluate"):
-        Targets.of(data).evaluate(embeddings, trainer.level, split="scaffold" if "smiles" in data else None)
+    if evaluates:
+        with step("evaluate"):
+            Targets.of(data).evaluate(
+                embeddings, trainer.level, split="scaffold" if "smiles" in data else None
+            )
     return len(embeddings), seconds
 
 
@@ -63,12 +68,13 @@ def main() -> None:
     parser.add_argument("--root", type=Path, required=True, help="holds facebook/ and molecules/")
     parser.add_argument("--inputs", nargs="+", choices=INPUTS, default=INPUTS)
     parser.add_argument("--copies", nargs="+", type=int, default=[1, 10])
+    parser.add_argument("--no-evaluation", action="store_true", help="leave out the slowest step")
     options = parser.parse_args()
     for name in options.inputs:
         for copies in options.copies:
             with TemporaryDirectory() as folder:
                 write_copies(name, options.root, copies, Path(folder))
-                count, seconds = time_steps(name, Path(folder), options.device)
+                count, seconds = time_steps(name, Path(folder), options.device, not options.no_evaluation)
             row = {"input": name, "copies": copies, "embeddings": count, "seconds": seconds}
             print(row, flush=True)
             results.store("own_data_steps", [row], ["input", "copies"], options.device, options.out)
@@ -83,7 +89,8 @@ def table(stored: results.Stored) -> str:
         + ("nodes" if row["input"] in own_data.GRAPHS else "molecules")
         for row in rows
     ]
-    lines = [[step, *(f"{row['seconds'][step]:.2f}" for row in rows)] for step in rows[0]["seconds"]]
+    times = [{step: f"{seconds:.2f}" for step, seconds in row["seconds"].items()} for row in rows]
+    lines = [[step, *(column.get(step, "not run") for column in times)] for step in max(times, key=len)]
     return f"{found.caption}, in seconds:\n\n" + markdown.table(["step", *header], lines)
 
 
