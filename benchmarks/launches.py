@@ -3,6 +3,7 @@
 It runs on the CPU, with the padding and the replays of a GPU. An operator is one launch, or a few.
 """
 
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -68,7 +69,7 @@ class OneLaunch:
 
 
 def counted(epoch: Callable[[], object], steps: int) -> results.Row:
-    for _ in range(2):  # until the steps are captured
+    for _ in range(5):  # until the steps are captured
         epoch()
     with FloatReads() as reads, Count() as count:
         epoch()
@@ -94,7 +95,7 @@ def main() -> None:
             mock.patch.object(graph, "SPARSE_MIN_FEATURES", math.inf),
         ):
             unreplayed, ours = (Trainer(graphs, device=cpu, cuda_graph=on, **chosen) for on in (False, True))
-            plain, numbers = PlainTrainer(graphs, ours.settings, cpu), iter(range(3))
+            plain, numbers = PlainTrainer(graphs, ours.settings, cpu), itertools.count()
             epochs = [lambda: plain.epoch(next(numbers)), unreplayed.train_epoch, ours.train_epoch]  # noqa: B023
             steps = math.ceil(len(graphs) / ours.settings.batch_size)
             pairs = zip(CONTENDERS, epochs, strict=True)
