@@ -44,8 +44,6 @@ __device__ __forceinline__ T& block_shared() {
 
 __device__ __forceinline__ void grid_sync() { cooperative_groups::this_grid().sync(); }
 
-__device__ __forceinline__ float fast_exp(float x) { return __expf(x); }
-
 inline void check(cudaError_t status) {
   if (status == cudaSuccess) return;
   cudaGetLastError();

@@ -115,8 +115,6 @@ inline unsigned __ballot_sync(unsigned, bool vote) {
 }
 
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
-inline int __ffs(int bits) { return __builtin_ffs(bits); }
-inline float fast_exp(float x) { return expf(x); }
 inline uint4 __ldcs(const uint4* source) { return *source; }
 
 template <class T>
