@@ -215,14 +215,14 @@ def make_batches(
         )
     if (loader is not None or settings.fanout) and graph.ptr is not None:
         raise ValueError("fanout and loader sample one large graph; for many graphs use batch_size")
+    if "diffusion" in (settings.view1, settings.view2) and loader is None and not settings.fanout:
+        graph = replace(graph, diffused=diffuse(graph))
     if fits(graph, max(settings.widths), device):
         graph = graph.to(device)
     if loader is not None:
         return LoadedSubgraphs(graph, settings, device, loader, transform)
     if settings.fanout:
         return Neighborhoods(graph, settings, device)
-    if "diffusion" in (settings.view1, settings.view2):
-        graph = replace(graph, diffused=diffuse(graph))
     if graph.ptr is not None and (0 < settings.batch_size < graph.num_items or world_size() > 1):
         return GraphBatches(graph, settings, device)
     return WholeGraph(graph, settings, device)
