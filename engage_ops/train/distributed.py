@@ -73,13 +73,27 @@ def gather(rows: Tensor) -> Tensor:
     Every process then computes the whole loss. The backward pass sums their gradients and
     `DistributedDataParallel` averages them, which leaves the gradient of a single process.
     """
-    if world_size() == 1:
-        return rows
+    return rows if world_size() == 1 else _gather(rows)[0]
+
+
+def gather_own_first(rows: Tensor) -> Tensor:
+    """As `gather`, but beginning with this process's rows."""
+    everyone, before = _gather(rows)
+    return everyone.roll(-before, dims=0)
+
+
+def total_loss(share: Tensor) -> Tensor:
+    """The sum of all processes' shares. Each gives it the same gradient, so that needs no exchange."""
+    own = share * world_size()
+    return _Sum.apply(share.detach()) + (own - own.detach())
+
+
+def _gather(rows: Tensor) -> tuple[Tensor, int]:
     counts = torch.zeros(world_size(), dtype=torch.long, device=rows.device)
     counts[rank()] = len(rows)
     dist.all_reduce(counts)
     before, after = int(counts[: rank()].sum()), int(counts[rank() + 1 :].sum())
-    return _Sum.apply(F.pad(rows, (0, 0, before, after)))
+    return _Sum.apply(F.pad(rows, (0, 0, before, after))), before
 
 
 class BatchNorm(nn.BatchNorm1d):

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from .config.parts import VIEWS
+from .config.parts import CUSTOM, VIEWS
 from .config.settings import Settings
 from .data.batches import Batches, Neighborhoods, StepBatch
 from .data.graph import Graph, View
@@ -57,7 +57,11 @@ class Step:
         )
         self.loss: nn.Module = model
         if world_size() > 1:
-            self.loss = DistributedDataParallel(model, broadcast_buffers=False, find_unused_parameters=True)
+            # Looking for unused parameters takes an exchange of its own, and built-in parts have none.
+            built_in = model.encoder.capturable and settings.objective != CUSTOM
+            self.loss = DistributedDataParallel(
+                model, broadcast_buffers=False, find_unused_parameters=not built_in
+            )
 
     @property
     def replays(self) -> bool:

@@ -10,7 +10,7 @@ import engage_ops
 from ..config.settings import Settings
 from ..data.batches import StepBatch
 from ..data.graph import View
-from ..distributed import gather, rank, total_over_processes, world_size
+from ..distributed import gather_own_first, total_loss, world_size
 from ..encoders.base import Encoder
 from .base import Objective
 from .heads import Linear
@@ -33,7 +33,6 @@ class SimCLR(Objective):
         if world_size() == 1:
             return engage_ops.info_nce(z1, z2, self.temperature)
         # Each process puts its own rows first, and computes only what they add to the loss.
-        owners = gather(torch.full((len(z1), 1), rank(), device=z1.device))[:, 0]
-        pairs = gather(torch.cat([z1, z2], dim=1))[(owners != rank()).byte().argsort(stable=True)]
+        pairs = gather_own_first(torch.cat([z1, z2], dim=1))
         share = torch.ops.engage._info_nce_share(*pairs.chunk(2, dim=1), len(z1), self.temperature, "both")
-        return total_over_processes(share)
+        return total_loss(share)
