@@ -114,6 +114,7 @@ class GraphBatches(Batches):
     def _capacity(self, rows: int) -> int:
         """It depends on the batch alone, since it decides how sums round."""
         steps = math.ceil(math.log(max(rows, 1) / self._usual_capacity, CAPACITY_STEP))
+        steps = 0 if steps == -1 else steps  # a capture would cost more than that padding
         return math.ceil(max(rows, self._usual_capacity * CAPACITY_STEP**steps) / 64) * 64
 
 
