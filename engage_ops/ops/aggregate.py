@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from engage_ops.ops.checks import FLOATS, at_least_float32
+from engage_ops.ops.checks import FLOATS, at_least_float32, check_beside, dtype_name
 from engage_ops.ops.registration import public_op
 from engage_ops.ops.sparse import Compressed, Pattern, SparseMatrix, gcn_matrix
 
@@ -30,7 +30,7 @@ def adjacency(edge_index: Tensor, num_nodes: int) -> Adjacency:
     if edge_index.dim() != 2 or edge_index.size(0) != 2:
         raise RuntimeError(f"edge_index must have shape [2, edges], got {list(edge_index.shape)}")
     if edge_index.dtype not in (torch.int64, torch.int32):
-        raise RuntimeError(f"edge_index must have dtype int64 or int32, got {_name(edge_index.dtype)}")
+        raise RuntimeError(f"edge_index must have dtype int64 or int32, got {dtype_name(edge_index.dtype)}")
     if not 0 <= num_nodes < 2**31:
         raise RuntimeError(f"num_nodes must be from 0 to 2^31 - 1, got {num_nodes}")
     torch._assert_async(
@@ -114,15 +114,9 @@ def _check(x: Tensor, pattern: Pattern, mask: Tensor | None, weight: Tensor | No
         ("mask", mask, [torch.bool]),
         ("edge_weight", weight, FLOATS),
     ):
-        if tensor is not None and tensor.dtype not in types:
-            raise RuntimeError(
-                f"{name} must have dtype {' or '.join(map(_name, types))}, got {_name(tensor.dtype)}"
-            )
-        if tensor is not None and tensor.device != pattern.rows.device:
-            raise RuntimeError(
-                f"{name} must be on the device of adjacency, {pattern.rows.device}, got {tensor.device}"
-            )
-
-
-def _name(dtype: torch.dtype) -> str:
-    return str(dtype).removeprefix("torch.")
+        if tensor is None:
+            continue
+        if tensor.dtype not in types:
+            allowed = " or ".join(map(dtype_name, types))
+            raise RuntimeError(f"{name} must have dtype {allowed}, got {dtype_name(tensor.dtype)}")
+        check_beside(name, tensor, "adjacency", pattern.rows)

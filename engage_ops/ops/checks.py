@@ -6,11 +6,15 @@ from torch import Tensor
 FLOATS = (torch.float32, torch.float16, torch.bfloat16, torch.float64)
 
 
+def dtype_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
 def check_embeddings(name: str, z: Tensor) -> None:
     if z.dim() != 2:
         raise RuntimeError(f"{name} must have shape [rows, width], got {list(z.shape)}")
     if z.dtype not in FLOATS:
-        got = str(z.dtype).removeprefix("torch.")
+        got = dtype_name(z.dtype)
         raise RuntimeError(f"{name} must have dtype float32, float16, bfloat16 or float64, got {got}")
 
 
