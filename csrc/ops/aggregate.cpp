@@ -106,9 +106,9 @@ Tensor attention_sums(Tensor terms, Tensor offsets, Tensor columns, OptionalTens
 }
 
 Tensor attend(Tensor x, Tensor offsets, Tensor columns, OptionalTensor values, Tensor diagonal,
-              OptionalTensor rows, Tensor terms, Tensor log_sums, double negative_slope, bool transposed,
-              bool sloped) {
-  AggregateBuilder builder({"x", x}, planes_of(x), offsets, columns, values, rows, rows.has_value());
+              OptionalTensor rows, bool windowed, Tensor terms, Tensor log_sums, double negative_slope,
+              bool transposed, bool sloped) {
+  AggregateBuilder builder({"x", x}, planes_of(x), offsets, columns, values, rows, windowed);
   builder.add_attention(terms, negative_slope);
   Attention& attention = builder.job.attention;
   attention.log_sums = builder.per_plane("log_sums", log_sums, "[planes, rows]", {kAny, x.size(1)});

@@ -7,10 +7,12 @@ from torch import Tensor
 
 from engage_ops.ops import native
 from engage_ops.ops.registration import fake
-from engage_ops.ops.sparse import SparseMatrix
+from engage_ops.ops.sparse import SparseMatrix, spread_rows
 
 
-def attend(matrix: SparseMatrix, x: Tensor, terms: Tensor, negative_slope: float) -> Tensor:
+def attend(
+    matrix: SparseMatrix, x: Tensor, terms: Tensor, negative_slope: float, rows: Tensor | None = None
+) -> Tensor:
     """Each row's mean of its own and its kept neighbours' rows of x, weighted by a softmax.
 
     Args:
@@ -18,20 +20,23 @@ def attend(matrix: SparseMatrix, x: Tensor, terms: Tensor, negative_slope: float
         x: ``[views * heads, rows, width]``.
         terms: ``[views * heads, rows, 2]``. A logit is the LeakyReLU of its source's first term plus its
             target's second.
+        rows: Only these distinct rows of the result, from a matrix without a window.
     """
-    return _Attend.apply(x, terms.contiguous(), matrix, negative_slope)
+    return _Attend.apply(x, terms.contiguous(), matrix, negative_slope, rows)
 
 
 class _Attend(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, terms: Tensor, matrix: SparseMatrix, slope: float) -> Tensor:
-        operands, window = matrix.operands(), matrix.window
-        log_sums = native.kernels._attention_sums.default(terms, *operands, window, slope)
+    def forward(
+        ctx: Any, x: Tensor, terms: Tensor, matrix: SparseMatrix, slope: float, rows: Tensor | None
+    ) -> Tensor:
+        operands = matrix.operands()
+        log_sums = native.kernels._attention_sums.default(terms, *operands, matrix.window, slope)
         out = native.kernels._attend.default(
-            x, *operands, matrix.diagonal, window, terms, log_sums, slope, False, False
+            x, *operands, matrix.diagonal, *matrix.chosen(rows), terms, log_sums, slope, False, False
         )
         ctx.matrix, ctx.slope = matrix, slope
-        ctx.save_for_backward(x, terms, log_sums, out)
+        ctx.save_for_backward(x, terms, log_sums, out, rows)
         return out
 
     @staticmethod
@@ -41,21 +46,30 @@ class _Attend(torch.autograd.Function):
         Summed over a target's or a source's edges, each part of that is one more aggregation.
         """
         refuse_second_derivative("GAT")
-        (x, terms, log_sums, out), matrix = ctx.saved_tensors, ctx.matrix
-        operands = matrix.operands(), matrix.T.operands()
+        (x, terms, log_sums, out, rows), matrix = ctx.saved_tensors, ctx.matrix
+        weights, nodes = (terms, log_sums, ctx.slope), x.size(1)
+        by_target = *matrix.operands(), matrix.diagonal, *matrix.chosen(rows)
+        (offsets, targets, values), diagonal = matrix.T.operands(), matrix.diagonal
+        if rows is not None:  # the other targets have no gradient, and the kernel skips a value of 0
+            diagonal = spread_rows(x.new_ones(1, len(rows)), rows, nodes)
+            values = values * diagonal[0].index_select(0, targets)
+        by_source = offsets, targets, values, diagonal, *matrix.chosen(None)
 
-        def sums(rows: Tensor, transposed: bool, sloped: bool = True) -> Tensor:
-            state = matrix.diagonal, matrix.window, terms, log_sums, ctx.slope
-            return native.kernels._attend.default(rows, *operands[transposed], *state, transposed, sloped)
+        def over_sources(of_nodes: Tensor) -> Tensor:
+            return native.kernels._attend.default(of_nodes, *by_target, *weights, False, True)
+
+        def over_targets(of_nodes: Tensor, sloped: bool = True) -> Tensor:
+            return native.kernels._attend.default(of_nodes, *by_source, *weights, True, sloped)
 
         def dots(a: Tensor, b: Tensor) -> Tensor:
             return (a * b).sum(2, keepdim=True)
 
-        grad = grad.contiguous()
         own = dots(grad, out)
-        as_source = dots(x, sums(grad, transposed=True)) - sums(own, transposed=True)
-        as_target = dots(grad, sums(x, transposed=False)) - own * sums(torch.ones_like(own), transposed=False)
-        return sums(grad, transposed=True, sloped=False), torch.cat([as_source, as_target], dim=2), None, None
+        as_target = dots(grad, over_sources(x)) - own * over_sources(torch.ones_like(terms[..., :1]))
+        grad, own, as_target = (spread_rows(part, rows, nodes) for part in (grad.contiguous(), own, as_target))
+        as_source = dots(x, over_targets(grad)) - over_targets(own)
+        grad_x = over_targets(grad, sloped=False) if ctx.needs_input_grad[0] else None
+        return grad_x, torch.cat([as_source, as_target], dim=2), None, None, None
 
 
 def refuse_second_derivative(what: str) -> None:
@@ -72,5 +86,6 @@ def _(terms: Tensor, *_: Any) -> Tensor:
 
 
 @fake("_attend")
-def _(x: Tensor, *_: Any) -> Tensor:
-    return x.new_empty(x.shape)
+def _(x: Tensor, *rest: Any) -> Tensor:
+    rows = rest[4]
+    return x.new_empty(x.size(0), x.size(1) if rows is None else rows.size(0), x.size(2))

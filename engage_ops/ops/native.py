@@ -48,7 +48,8 @@ SCHEMAS = {
     ),
     "_attend": (
         "(Tensor x, Tensor offsets, Tensor columns, Tensor? values, Tensor diagonal, Tensor? rows,"
-        " Tensor terms, Tensor log_sums, float negative_slope, bool transposed, bool sloped) -> Tensor"
+        " bool windowed, Tensor terms, Tensor log_sums, float negative_slope, bool transposed, bool sloped)"
+        " -> Tensor"
     ),
     "_moments": "(Tensor x, Tensor ptr, Tensor? grad, Tensor? graph_grad) -> (Tensor, Tensor)",
     "_batch_norm": (

@@ -106,17 +106,14 @@ class SparseMatrix(NamedTuple):
             return offsets, columns, self.pattern.sort(self.values.detach())
         return offsets, columns, self.by_row
 
+    def chosen(self, rows: Tensor | None) -> tuple[Tensor | None, bool]:
+        """The rows of a result and whether they are a window, as the kernels take them."""
+        return (rows, False) if self.window is None else (self.window, True)
+
     def multiply(self, x: Tensor, rows: Tensor | None = None, affine: Tensor | None = None) -> Tensor:
         """Those ``rows`` of the product with ``x * affine[:, 0] + affine[:, 1]``, without gradients."""
-        windowed = self.window is not None
         return native.kernels._aggregate.default(
-            x,
-            *self.operands(),
-            self.diagonal,
-            self.scale,
-            self.window if windowed else rows,
-            windowed,
-            affine,
+            x, *self.operands(), self.diagonal, self.scale, *self.chosen(rows), affine
         )
 
     def product(self, x: Tensor, rows: Tensor | None = None) -> Tensor:
@@ -153,6 +150,13 @@ def gcn_matrix(pattern: Pattern, kept: Tensor | None, weight: Tensor | None, lik
     return matrix._replace(diagonal=diagonal, scale=degrees.masked_fill(degrees == 0, torch.inf).rsqrt())
 
 
+def spread_rows(values: Tensor, rows: Tensor | None, count: int) -> Tensor:
+    """``[views, rows, *]`` as ``[views, count, *]``, with zeros in the other rows."""
+    if rows is None:
+        return values
+    return values.new_zeros(values.size(0), count, *values.shape[2:]).index_copy_(1, rows, values)
+
+
 def _summed_to(grad: Tensor, views: int) -> Tensor:
     return grad if grad.size(0) == views else grad.sum(0, keepdim=True)
 
@@ -183,9 +187,7 @@ class _Product(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         x, values, rows = ctx.saved_tensors
         matrix, grad_x, grad_values = ctx.matrix._replace(values=values), None, None
-        if rows is not None:
-            shape = grad.size(0), matrix.pattern.shape[0], grad.size(2)
-            grad = grad.new_zeros(shape).index_copy_(1, rows, grad)
+        grad = spread_rows(grad, rows, matrix.pattern.shape[0])
         if ctx.needs_input_grad[0]:
             grad_x = _summed_to(matrix.T @ grad, ctx.views)
         if ctx.needs_input_grad[1]:

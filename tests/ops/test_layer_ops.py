@@ -22,18 +22,22 @@ def attention_matrix(edges, kept, nodes):
 
 @pytest.mark.sanitized
 @pytest.mark.parametrize(("width", "heads", "spread"), [(4, 1, 1), (19, 2, 1), (32, 1, 300)])
-def test_attention_matches_reference(backend, width, heads, spread):
+@pytest.mark.parametrize("chosen", [None, [7, 2, 11]])
+def test_attention_matches_reference(backend, width, heads, spread, chosen):
     with torch.device(backend):
         edges = random_edges(11, 150, backend)
         edges[1, 60:] = 2  # a hub; and node 11 is alone
         kept, direction = torch.rand(2, 150) < 0.7, torch.randn(2 * heads, 12, width)
         x = torch.randn(2 * heads, 12, width, requires_grad=True)
         terms = (spread * torch.randn(2 * heads, 12, 2)).requires_grad_()
-    actual = attend(attention_matrix(edges, kept, 12), x, terms, 0.2)
+        rows = chosen and torch.tensor(chosen)
+    actual = attend(attention_matrix(edges, kept, 12), x, terms, 0.2, rows)
     planes = zip(x.double(), kept.repeat_interleave(heads, dim=0), terms.double(), strict=True)
     expected = torch.stack(
-        [reference.attend(rows, edges[:, on], ends, 0.2) for rows, on, ends in planes]
+        [reference.attend(plane, edges[:, on], ends, 0.2) for plane, on, ends in planes]
     ).float()
+    if chosen:
+        expected, direction = expected[:, rows], direction[:, rows]
     assert_close(actual, expected, atol=2e-4, rtol=1e-4)
     gradients = [torch.autograd.grad(out, (x, terms), direction) for out in (actual, expected)]
     assert_close(*gradients, atol=1e-3, rtol=1e-3)
@@ -152,7 +156,7 @@ def kernel_samples(device):
     return {
         "_aggregate": (x, *edges, matrix.diagonal, None, ptr, False, small),
         "_attention_sums": (terms, *edges, None, 0.2),
-        "_attend": (x, *edges, matrix.diagonal, None, terms, terms[..., 0], 0.2, False, True),
+        "_attend": (x, *edges, matrix.diagonal, ptr, False, terms, terms[..., 0], 0.2, False, True),
         "_moments": (x, ptr, None, None),
         "_batch_norm": (totals, vector, vector, vector.clone(), vector.clone(), batches, 0.1, 1e-5),
         "_batch_norm_gradient": (totals, small, small, False),

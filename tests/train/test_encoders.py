@@ -52,10 +52,15 @@ def test_values_and_gradients_equal_pyg(name, options, features, density):
 
 @pytest.mark.parametrize("name", ENCODERS)
 @pytest.mark.parametrize("density", [1.0, 0.03])
-def test_anchors_are_rows_of_the_last_layer(name, density):
-    view, anchors = to_graph(awkward_graph(200, density)).view(), torch.tensor([7, 0, 39])
-    encoder = ENCODERS[name](200, Settings(widths=(10, 16)))
-    assert_close(encoder.embed(view, anchors), encoder.layers(view)[-1][anchors])
+@pytest.mark.parametrize("options", [{"widths": (10, 16)}, {"widths": (16,)}, {"widths": (16,), "heads": 2}])
+def test_anchors_are_rows_of_the_last_layer(name, density, options):
+    settings, anchors = Settings(**options), torch.tensor([7, 0, 39])
+    view, _ = draw_views(to_graph(awkward_graph(200, density)), torch.rand(40), settings)
+    encoder, direction = ENCODERS[name](200, settings), torch.randn(3, 16)
+    actual, expected = encoder.embed(view, anchors), encoder.layers(view)[-1][anchors]
+    assert_close(actual, expected)
+    gradients = [torch.autograd.grad(z, list(encoder.parameters()), direction) for z in (actual, expected)]
+    assert_close(*gradients, atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("readout", ["sum", "mean", "mean-size", "asinh"])

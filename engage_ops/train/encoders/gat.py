@@ -11,7 +11,6 @@ from engage_ops.ops.sparse import SparseMatrix
 
 from ..config.settings import Settings
 from ..data.graph import Edges, Graph, InputRows
-from .base import take_rows
 from .stack import Stack, activations, project, store_by_column
 
 
@@ -33,10 +32,13 @@ class GAT(Stack):
         return Edges(SparseMatrix(graph.adjacency, counted.float(), graph.x.new_ones(1, graph.num_nodes)))
 
     def _convolve(self, conv: GATConv, x: InputRows, matrix: SparseMatrix, rows: Tensor | None) -> Tensor:
+        weight, ends = conv.lin.weight, torch.stack([conv.att_src, conv.att_dst], dim=3)
+        if isinstance(x, Tensor) and conv.heads == 1 and rows is not None and 2 * len(rows) <= x.size(1):
+            # A mean of projected rows is the projection of their mean, which only the chosen rows need.
+            terms = project(x, ends[0, 0].T @ weight).float()
+            return project(attend(matrix, x.float(), terms, conv.negative_slope, rows), weight, conv.bias)
         # [views, heads, nodes, width]
-        messages = (
-            project(x, conv.lin.weight).float().unflatten(2, (conv.heads, -1)).transpose(1, 2).contiguous()
-        )
-        terms = (messages @ torch.stack([conv.att_src, conv.att_dst], dim=3)).float()
-        out = attend(matrix, messages.flatten(0, 1), terms.flatten(0, 1), conv.negative_slope)
-        return take_rows(out, rows).unflatten(0, (-1, conv.heads)).transpose(1, 2).flatten(2) + conv.bias
+        messages = project(x, weight).float().unflatten(2, (conv.heads, -1)).transpose(1, 2).contiguous()
+        terms = (messages @ ends).float()
+        out = attend(matrix, messages.flatten(0, 1), terms.flatten(0, 1), conv.negative_slope, rows)
+        return out.unflatten(0, (-1, conv.heads)).transpose(1, 2).flatten(2) + conv.bias

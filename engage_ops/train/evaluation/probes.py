@@ -22,15 +22,18 @@ class Probe(Protocol):
 
 
 class Logistic:
+    """Each C starts from the last one's solution. The solver stops long before float32 would show."""
+
     def __init__(self, x: np.ndarray) -> None:
-        self.x = x
+        self.x = x.astype(np.float32)
 
     def predict(
         self, train: np.ndarray, y: np.ndarray, rows: np.ndarray, penalties: Sequence[float]
     ) -> list[np.ndarray]:
         known, asked = self.x[train], self.x[rows]
+        model = LogisticRegression(max_iter=300, warm_start=True)
         with config_context(assume_finite=True):
-            return [LogisticRegression(C=c, max_iter=300).fit(known, y).predict(asked) for c in penalties]
+            return [model.set_params(C=c).fit(known, y).predict(asked) for c in penalties]
 
 
 class KernelSVM:
