@@ -1,4 +1,5 @@
 // Neighbour search among few rows: rough distances to all of them, and exact ones to the nearest.
+#include <algorithm>
 #include <atomic>
 #include <vector>
 
@@ -10,21 +11,32 @@
 namespace engage::cpu {
 namespace {
 
-// One row's squared distances in its own precision. `columns` is the base transposed, so that no sum runs
-// across a vector.
+// Enough sums at once that none waits for its last addition.
 template <class T>
-void rough_distances(const Rows& z, int64_t row, const T* columns, int64_t padded, T* distances) {
-  constexpr int kVectors = kGroup / kLanes<T>;
-  const T* own = z.row<T>(row);
+constexpr int kRowsAtOnce = std::max(8 * kLanes<T> / kGroup, 1);
+
+// Squared distances in the rows' own precision, from `first_row` on. `columns` is the base transposed, so
+// that no sum runs across a vector.
+template <class T>
+void rough_distances(const Rows& z, int64_t first_row, const T* columns, int64_t padded, T* distances) {
+  constexpr int kVectors = kGroup / kLanes<T>, kRows = kRowsAtOnce<T>;
+  const T* own[kRows];
+  for (int r = 0; r < kRows; ++r) own[r] = z.row<T>(lesser(first_row + r, z.count - 1));
   for (int64_t first = 0; first < padded; first += kGroup) {
-    Vector<T> sums[kVectors] = {};
+    Vector<T> sums[kRows][kVectors] = {};
     for (int64_t c = 0; c < z.width; ++c) {
-      for (int v = 0; v < kVectors; ++v) {
-        const Vector<T> gap = load(columns + first * z.width + c * kGroup + v * kLanes<T>) - own[c];
-        sums[v] = multiply_add(gap, gap, sums[v]);
+      ENGAGE_UNROLL
+      for (int i = 0; i < kRows * kVectors; ++i) {
+        const int r = i / kVectors, v = i % kVectors;
+        const Vector<T> gap = load(columns + first * z.width + c * kGroup + v * kLanes<T>) - own[r][c];
+        sums[r][v] = multiply_add(gap, gap, sums[r][v]);
       }
     }
-    for (int v = 0; v < kVectors; ++v) store(distances + first + v * kLanes<T>, sums[v]);
+    ENGAGE_UNROLL
+    for (int i = 0; i < kRows * kVectors; ++i) {
+      const int r = i / kVectors, v = i % kVectors;
+      store(distances + r * padded + first + v * kLanes<T>, sums[r][v]);
+    }
   }
 }
 
@@ -58,12 +70,14 @@ void search_all_pairs(const Search& job) {
   }
   std::atomic<bool> finite = true;
   parallel(z.count, padded * z.width / 8 + 500, [&](int64_t begin, int64_t end) {
-    std::vector<T> rough(padded);
+    std::vector<T> several(kRowsAtOnce<T> * padded);
     for (int64_t row = begin; row < end; ++row) {
-      rough_distances(z, row, columns.data(), padded, rough.data());
+      const int64_t place = (row - begin) % kRowsAtOnce<T>;
+      if (place == 0) rough_distances(z, row, columns.data(), padded, several.data());
+      const T* rough = several.data() + place * padded;
       // Wide enough for the rounding and the underflow of two rough sums.
-      const T limit = upper_limit(rough.data(), base.count, job.k) * T(1 + (z.width + 4) * 0x1p-22) +
-                      T(kTinyDistance * z.width);
+      const T limit =
+          upper_limit(rough, base.count, job.k) * T(1 + (z.width + 4) * 0x1p-22) + T(kTinyDistance * z.width);
       const auto may_win = [&](int64_t other) {
         return !(rough[other] > limit && rough[other] < kHugeDistance);
       };
