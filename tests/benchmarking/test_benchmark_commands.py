@@ -8,7 +8,7 @@ import pytest
 import torch
 from torch._dynamo.testing import CompileCounter
 
-from benchmarks import cases, command, compare, datasets, inputs, ivf, measure, methods, results, tables
+from benchmarks import busy, cases, command, compare, datasets, inputs, ivf, measure, methods, results, tables
 from benchmarks.plain_trainer import PlainTrainer
 from engage_ops.train import Trainer
 
@@ -59,6 +59,15 @@ def test_the_other_benchmarks(run):
     assert "| DGI, InfoGraph |" in methods.table(run("benchmarks.methods", "--inputs Cora --methods DGI"))
     pytest.importorskip("faiss")
     assert "| 3,000 |" in ivf.table(run("benchmarks.ivf", "--rows 3000"))
+
+
+@pytest.mark.slow
+def test_beside_a_busy_process(run, monkeypatch):
+    monkeypatch.setattr(busy, "CHOSEN", [("knn", "128x128")])
+    for policy in ("", "PASSIVE"):
+        monkeypatch.setenv("OMP_WAIT_POLICY", policy)
+        stored = run("benchmarks.busy", "--seconds 0")
+    assert busy.table(stored).splitlines()[-1].count("x)") == 3
 
 
 @pytest.mark.parametrize("name", ["molecule", "int32", "sliced", "float16"])

@@ -13,6 +13,7 @@ from torch_geometric.data import Data
 from torch_geometric.loader import DataLoader
 
 import engage_ops
+from benchmarks.busy import busy_core
 from engage_ops import reference
 from engage_ops.reference import philox
 
@@ -86,6 +87,19 @@ def test_concurrent_calls_from_threads_and_streams(device):
     with ThreadPoolExecutor(6) as pool:
         together = list(pool.map(work, range(24)))
     torch.testing.assert_close(together, [work(seed) for seed in range(24)])
+
+
+def test_bits_do_not_depend_on_a_busy_core():
+    """There the kernels leave the thread pool for a while."""
+    z, edges = torch.randn(700, 24), random_edges(700, 30_000)
+
+    def work():
+        return *engage_ops.guided_views(z, engage_ops.knn(z, 3), z, edges, seed=0), engage_ops.info_nce(z, -z)
+
+    alone = work()
+    with busy_core():
+        for _ in range(50):
+            assert_same(work(), alone)
 
 
 class Views(torch.utils.data.Dataset):
