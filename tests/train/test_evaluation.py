@@ -72,9 +72,17 @@ def test_the_precomputed_kernel_equals_the_plain_svm(classes):
 def test_nodes_equal_the_plain_logistic_regression():
     z, labels = overlapping(400, 3)
     x = normalize(z.double().numpy())
-    grid = {"C": [1, 4, 16, 64]}
+    grid = {"C": [1, 4, 16, 64, 256, 1024]}
     plain = plain_search(LogisticRegression(max_iter=300), grid, x - x.mean(0), labels.numpy(), "node", 5)
     assert tuple(evaluate(z, labels, "node")) == plain
+
+
+def test_nodes_whose_signal_is_faint_beside_their_other_variation():
+    """Training spreads embeddings out, and a penalty that is too strong would count that against it."""
+    torch.manual_seed(0)
+    labels = (torch.rand(2000) < 0.3).long()
+    z = torch.cat([torch.randn(2000, 8), 0.05 * labels[:, None]], dim=1)
+    assert evaluate(z, labels, "node").test > 90
 
 
 def test_many_graphs_equal_the_plain_least_squares_svm(monkeypatch):

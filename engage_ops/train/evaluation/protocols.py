@@ -27,7 +27,11 @@ RANDOM_SPLITS, NODE_TRAIN_SHARE, GRAPH_FOLDS = 3, 0.1, 10
 INNER_FOLDS = {"node": 5, "graph": 3}
 FEW_LABEL_DRAWS = 10
 # The values of C that are tried. "ridge" serves ROC-AUC and regression at either level.
-PENALTIES = {"node": (1, 4, 16, 64), "graph": (0.1, 1, 10, 100, 1000), "ridge": (0.01, 0.1, 1, 10, 100, 1000)}
+PENALTIES = {
+    "node": (1, 4, 16, 64, 256, 1024),
+    "graph": (0.1, 1, 10, 100, 1000),
+    "ridge": (0.01, 0.1, 1, 10, 100, 1000),
+}
 # Up to this many graphs the SVM is exact; its kernel takes 800 MB. Beyond, it would take hours, and a
 # least-squares SVM on a low-rank kernel keeps the time linear.
 LARGEST_KERNEL, LOW_RANK, RIDGE_RANK = 10_000, 512, 1024
@@ -80,7 +84,7 @@ def evaluate(
     ]
     probe, penalties = _probe(x, level, task, seed)
     if few:  # choosing C would take more labels than there are
-        penalties = penalties[len(penalties) // 2 :][:1]
+        penalties = [min(c for c in penalties if c >= 10)]
     figures = _run(Scorer(probe, penalties, task, INNER_FOLDS[level], seed), jobs)
     if np.isnan(figures[0 if test else 1]):
         raise UnusableLabels(
