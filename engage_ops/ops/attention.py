@@ -61,13 +61,15 @@ class _Attend(torch.autograd.Function):
         def over_targets(of_nodes: Tensor, sloped: bool = True) -> Tensor:
             return native.kernels._attend.default(of_nodes, *by_source, *weights, True, sloped)
 
-        def dots(a: Tensor, b: Tensor) -> Tensor:
-            return (a * b).sum(2, keepdim=True)
+        def dots(spent: Tensor, other: Tensor) -> Tensor:
+            return spent.mul_(other).sum(2, keepdim=True)
 
-        own = dots(grad, out)
-        as_target = dots(grad, over_sources(x)) - own * over_sources(torch.ones_like(terms[..., :1]))
-        grad, own, as_target = (spread_rows(part, rows, nodes) for part in (grad.contiguous(), own, as_target))
-        as_source = dots(x, over_targets(grad)) - over_targets(own)
+        own = (grad * out).sum(2, keepdim=True)
+        as_target = dots(over_sources(x), grad) - own * over_sources(torch.ones_like(terms[..., :1]))
+        grad, own, as_target = (
+            spread_rows(part, rows, nodes) for part in (grad.contiguous(), own, as_target)
+        )
+        as_source = dots(over_targets(grad), x) - over_targets(own)
         grad_x = over_targets(grad, sloped=False) if ctx.needs_input_grad[0] else None
         return grad_x, torch.cat([as_source, as_target], dim=2), None, None, None
 

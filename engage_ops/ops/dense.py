@@ -1,4 +1,4 @@
-"""The dense products of the trainer's layers. csrc/cpu/dense_product.cpp says why one is our own."""
+"""The dense parts of the trainer's layers. csrc/cpu/dense_product.cpp says why one product is our own."""
 
 from typing import Any
 
@@ -50,6 +50,25 @@ class _Linear(torch.autograd.Function):
             multiply(grads.T, rows) if weight.is_contiguous() else multiply(rows.T, grads).T,
             grads.sum(0) if has_bias else None,
         )
+
+
+def prelu(x: Tensor, slope: Tensor) -> Tensor:
+    """``F.prelu`` with one slope. On the CPU, torch's backward pass takes one element at a time."""
+    return _PReLU.apply(x, slope) if x.is_cpu and x.dtype == slope.dtype else F.prelu(x, slope)
+
+
+class _PReLU(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, slope: Tensor) -> Tensor:
+        ctx.save_for_backward(x, slope)
+        return F.prelu(x, slope)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:
+        x, slope = ctx.saved_tensors
+        above = torch.ops.aten.threshold_backward(grad, x, 0)
+        below = grad - above
+        return above.addcmul_(below, slope), below.flatten().dot(x.flatten())[None]
 
 
 @fake("_dense_product")

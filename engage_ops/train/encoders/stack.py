@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 from torch_geometric.nn import Linear, MessagePassing
 
-from engage_ops.ops.dense import linear
+from engage_ops.ops.dense import linear, prelu
 from engage_ops.ops.sparse import SparseMatrix
 
 from ..config.settings import Settings
@@ -95,7 +95,8 @@ class Stack(Encoder):
 
     def _each_layer(self, x: InputRows, matrix: SparseMatrix, anchors: Tensor | None) -> Iterator[Tensor]:
         def layer(conv: nn.Module, after: nn.Module, x: InputRows, rows: Tensor | None) -> Tensor:
-            return after(self._convolve(conv, x, matrix, rows))
+            sums = self._convolve(conv, x, matrix, rows)
+            return prelu(sums, after.weight) if isinstance(after, nn.PReLU) else after(sums)
 
         matrix = matrix.presorted(transposed_too=torch.is_grad_enabled() and len(self.convs) > 1)
         for conv, after in zip(self.convs, self.after, strict=True):
