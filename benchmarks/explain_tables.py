@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 from benchmarks import markdown
 from benchmarks.results import ROOT, Row, Stored
+from engage_ops.train.runs.figures import mean_and_spread
 
 SPARSITIES = (0.5, 0.6, 0.7, 0.8, 0.9)
 
@@ -62,8 +63,7 @@ def guides(stored: Stored) -> str:
     datasets = _by(found.rows, "input")
 
     def cell(rows: list[Row]) -> str:
-        values = [row["accuracy"] for row in rows]
-        return f"{np.mean(values):.1f} ± {np.std(values, ddof=len(values) > 1):.1f}"
+        return mean_and_spread([row["accuracy"] for row in rows])
 
     cells = [
         [name, *map(cell, _by(rows, "input").values())] for name, rows in _by(found.rows, "guide").items()

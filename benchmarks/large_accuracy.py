@@ -15,6 +15,7 @@ from engage_ops.train import Trainer, evaluate, load_dataset, read_tables
 from engage_ops.train.config.tuned import sampled_defaults
 from engage_ops.train.guides.built_in import sam
 from engage_ops.train.guides.search import LEAST_BASE
+from engage_ops.train.runs.figures import mean_and_spread
 from examples.train_large_graph import communities
 
 INPUTS = ("planted", "facebook", "Computers")
@@ -81,11 +82,8 @@ def table(stored: results.Stored) -> str:
 
     def cell(name: str, who: str) -> str:
         runs = [row for row in found.rows if (row["input"], row["contender"]) == (name, who)]
-        accuracies = [run["accuracy"] for run in runs]
-        if not runs:
-            return "not run"
-        text = f"{statistics.fmean(accuracies):.1f} ± {statistics.pstdev(accuracies):.1f}"
-        if runs[0]["correlation"] is None:
+        text = mean_and_spread([run["accuracy"] for run in runs])
+        if not runs or runs[0]["correlation"] is None:
             return text
         return f"{text} ({statistics.fmean(run['correlation'] for run in runs):.2f})"
 

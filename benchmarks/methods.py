@@ -1,10 +1,7 @@
 """Times an epoch of each published method, with its own views and with guided ones."""
 
-from dataclasses import asdict
-
-from benchmarks import compare, datasets, markdown, measure, results
-from engage_ops.paper.method_table import method_cells
-from engage_ops.train import Trainer
+from benchmarks import compare, datasets, markdown, results
+from engage_ops.paper.method_table import epoch_seconds, method_cells
 from engage_ops.train.config.presets import METHODS
 
 VIEWS = ("own views", "guided")
@@ -20,15 +17,8 @@ def main() -> None:
     def run(name: str) -> None:
         label, graphs = datasets.load(name, options.root)
         for method, cells in method_cells(name, options.methods).items():
-            rows = []
-            for views in filter(cells.__contains__, VIEWS):
-                settings = asdict(cells[views].settings()) | {"warmup": 0, "epochs": 10**6}
-                epoch = Trainer(graphs, device=device, **settings).train_epoch
-                for _ in range(5 if device.type == "cuda" else 1):  # sets up, and captures
-                    epoch()
-                # One interval between refreshes of the scores.
-                seconds = measure.seconds(epoch, device, repeats=settings["refresh"])
-                rows.append({"input": label, "method": method, "views": views, "seconds": seconds})
+            times = {views: epoch_seconds(cells[views], graphs, device) for views in VIEWS if views in cells}
+            rows = [{"input": label, "method": method, "views": v, "seconds": s} for v, s in times.items()]
             print(rows, flush=True)
             results.store("methods", rows, ["input", "method"], device, options.out)
 

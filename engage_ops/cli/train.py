@@ -5,7 +5,7 @@ from contextlib import nullcontext
 
 from engage_ops.train import distributed
 from engage_ops.train.config.resolve import resolve_device
-from engage_ops.train.runs.figures import number_style
+from engage_ops.train.evaluation.accuracy import number_style, unit
 from engage_ops.train.runs.folder import RunFolder
 from engage_ops.train.runs.record import Record, Run
 from engage_ops.train.runs.seeds import run_seeds
@@ -43,4 +43,4 @@ def _report(record: Record, runs: list[Run]) -> None:
     mean, std = (format(results[key], number_style(metric)) for key in ("accuracy_mean", "accuracy_std"))
     if "used" in last:
         print(f"{name}: {last['split']} split, {last['used']:,} rows used, {last['left_out']:,} left out")
-    print(f"{name}: {metric} {mean} +- {std}{'' if metric == 'RMSE' else ' %'} over {len(runs)} seed(s)")
+    print(f"{name}: {metric} {mean} +- {std}{unit(metric)} over {len(runs)} seed(s)")

@@ -7,7 +7,7 @@ from typing import Any
 
 from engage_ops import __version__
 from engage_ops.train.config.settings import Settings
-from engage_ops.train.runs.figures import number_style
+from engage_ops.train.evaluation.accuracy import number_style
 from engage_ops.train.runs.record import Record
 from engage_ops.train.runs.storage import SETTINGS, sole_writer, write_results
 from engage_ops.train.runs.tuning import Trial, search

@@ -1,13 +1,11 @@
 """The table of methods: each with its own views, with guided ones, and untrained."""
 
-import statistics
-import time
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
+from timeit import timeit
 
-from torch_geometric.data import Data
+import torch
 
 from engage_ops.paper.cells import Cell
 from engage_ops.paper.tables import cell_for, released
@@ -15,7 +13,7 @@ from engage_ops.train.config.parts import VIEWS
 from engage_ops.train.config.presets import method_settings
 from engage_ops.train.config.tuned import tuned_settings
 from engage_ops.train.data.datasets import NODE_LEVEL, load_dataset
-from engage_ops.train.data.inputs import collate
+from engage_ops.train.data.inputs import GraphData, collate
 from engage_ops.train.runs.figures import markdown, mean_and_spread
 from engage_ops.train.trainer import Trainer
 
@@ -51,16 +49,15 @@ def format_methods(
         data = collate(load_dataset(dataset, root))
         for method, cells in method_cells(dataset, chosen).items():
             figures = [mean_and_spread(cells[c].accuracies(folder)) if c in cells else "" for c in COLUMNS]
-            times = [f"{1e3 * _epoch_seconds(cells[c], data, device):.0f}" for c in COLUMNS[:2] if c in cells]
+            times = [f"{1e3 * epoch_seconds(cells[c], data, device):.0f}" for c in COLUMNS[:2] if c in cells]
             rows.append([dataset, method, *figures, " / ".join(times), released(cells.values(), folder)])
     return markdown(rows) + "\n"
 
 
-def _epoch_seconds(cell: Cell, data: Data, device: str | None) -> float:
-    """The mean over one interval between refreshes of the scores, after a first epoch that sets up."""
-    settings = cell.settings()
-    settings, ends = replace(settings, warmup=0, epochs=settings.refresh + 1), []
-    Trainer(data, device=device, settings=settings).fit(
-        progress=False, on_epoch=lambda _: ends.append(time.perf_counter())
-    )
-    return statistics.fmean(later - earlier for earlier, later in pairwise(ends))
+def epoch_seconds(cell: Cell, data: GraphData, device: str | torch.device | None) -> float:
+    """The mean over one interval between refreshes of the scores."""
+    trainer = Trainer(data, device=device, settings=replace(cell.settings(), warmup=0))
+    for _ in range(5 if trainer.device.type == "cuda" else 1):  # sets up, and captures
+        trainer.train_epoch()
+    epochs = trainer.settings.refresh
+    return timeit(trainer.train_epoch, number=epochs) / epochs  # reading the loss waits for the device

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch_geometric.utils import cumsum
 
 from .devices import send
 from .graph import Graph, concatenate_ranges
@@ -31,8 +32,8 @@ def arrange(graph: Graph, batches: list[Tensor]) -> tuple[Tensor, list[Span]]:
     """The nodes of these batches of graphs in order, and each batch's span. It never waits for the device."""
     assert graph.ptr is not None
     order, counts = torch.cat(batches), [len(batch) for batch in batches]
-    firsts = [0, *torch.tensor(counts).cumsum(0).tolist()]
-    host_ptr = torch.cat([order.new_zeros(1), graph.host_sizes[order].cumsum(0)])[firsts].tolist()
+    firsts = cumsum(torch.tensor(counts)).tolist()
+    host_ptr = cumsum(graph.host_sizes[order])[firsts].tolist()
     nodes, ptr = concatenate_ranges(graph.ptr, send(order, graph.x.device), host_ptr[-1])
     return nodes, [
         Span(ptr[firsts[i] : firsts[i + 1] + 1], host_ptr[i + 1] - host_ptr[i]) for i in range(len(counts))

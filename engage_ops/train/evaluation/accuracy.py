@@ -5,6 +5,19 @@ from typing import Any, NamedTuple
 METRICS = {"classes": "accuracy", "binary": "ROC-AUC", "regression": "RMSE"}  # by task
 
 
+def is_error(metric: str) -> bool:
+    """An error is in the labels' unit, and less is better. The other metrics are percentages."""
+    return metric == METRICS["regression"]
+
+
+def number_style(metric: str) -> str:
+    return ".4g" if is_error(metric) else ".2f"
+
+
+def unit(metric: str) -> str:
+    return "" if is_error(metric) else " %"
+
+
 class _Figures(NamedTuple):
     test: float
     validation: float
@@ -23,7 +36,7 @@ class Accuracy(_Figures):
 
     @property
     def higher_is_better(self) -> bool:
-        return self.metric != "RMSE"
+        return not is_error(self.metric)
 
     def details(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("metric", "split", "used", "left_out")}
@@ -32,7 +45,7 @@ class Accuracy(_Figures):
         return f"Accuracy({', '.join(f'{k}={v!r}' for k, v in (self._asdict() | self.details()).items())})"
 
     def __str__(self) -> str:
-        test, validation = (f"{value:.2f} %" if self.higher_is_better else f"{value:.4g}" for value in self)
+        test, validation = (f"{value:{number_style(self.metric)}}{unit(self.metric)}" for value in self)
         return (
             f"{self.metric} {test} (validation {validation}); {self.split} split, "
             f"{self.used:,} rows used, {self.left_out:,} left out"

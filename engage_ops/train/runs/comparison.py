@@ -10,8 +10,9 @@ from pathlib import Path
 from torch_geometric.data import Data
 
 from ..data.preparation import fit_features
+from ..evaluation.accuracy import is_error, number_style
 from ..evaluation.labels import UnusableLabels
-from .figures import LEAST_SEEDS, clearly_above, markdown, mean_and_spread, number_style
+from .figures import LEAST_SEEDS, clearly_above, markdown, mean_and_spread
 from .record import Record, Run, releases
 from .seeds import run_seeds
 from .storage import sole_writer
@@ -49,7 +50,7 @@ def format_comparison(rows: Mapping[str, list[Run]]) -> str:
             mean_and_spread([run[key] for run in runs], style) for key in ("accuracy", "validation_accuracy")
         ]
         table.append([name, *figures, f"{statistics.median(run['seconds'] for run in runs):.2f}"])
-    sign = -1 if metric == "RMSE" else 1
+    sign = -1 if is_error(metric) else 1
     merits = {name: [sign * run["validation_accuracy"] for run in runs] for name, runs in rows.items()}
     legend = (
         f"Mean ± standard deviation over {len(rows['sam'])} seed(s), on the {first['split']} split of "

@@ -15,11 +15,6 @@ def mean_and_spread(values: Sequence[float], style: str = ".1f") -> str:
     return f"{statistics.fmean(values):{style}} ± {statistics.pstdev(values):{style}}" if values else NOT_RUN
 
 
-def number_style(metric: str) -> str:
-    """Percentages have a fixed scale, and an error is in the labels' unit."""
-    return ".4g" if metric == "RMSE" else ".2f"
-
-
 def clearly_above(first: Sequence[float], second: Sequence[float]) -> bool:
     """Runs with the same seed share their first weights and their splits, so they are compared in pairs."""
     gains = [a - b for a, b in zip(first, second, strict=False)]
