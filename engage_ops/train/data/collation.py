@@ -116,14 +116,15 @@ def _check_each_graph(batch: Batch) -> None:
                 )
     if "edge_index" not in starts or not is_edge_list(batch.edge_index):
         return
-    owner = torch.repeat_interleave(starts["edge_index"].diff()).to(batch.ptr.device)
-    ends, sizes = batch.edge_index - batch.ptr[owner], batch.ptr.diff()
-    outside = ((ends < 0) | (ends >= sizes[owner])).any(0)
+    counts = starts["edge_index"].diff().to(batch.ptr.device)
+    first, end = (bounds.repeat_interleave(counts) for bounds in (batch.ptr[:-1], batch.ptr[1:]))
+    outside = (batch.edge_index < first).logical_or_(batch.edge_index >= end)
     if outside.any():
-        edge = int(outside.nonzero()[0])
+        edge = int(outside.any(0).nonzero()[0])
+        number, ends = int((starts["edge_index"] <= edge).sum()) - 1, batch.edge_index[:, edge] - first[edge]
         raise ValueError(
-            f"edge_index of graph {int(owner[edge])} must hold nodes 0 to {int(sizes[owner[edge]]) - 1}, "
-            f"got the edge {ends[:, edge].tolist()}"
+            f"edge_index of graph {number} must hold nodes 0 to {int(end[edge] - first[edge]) - 1}, "
+            f"got the edge {ends.tolist()}"
         )
 
 

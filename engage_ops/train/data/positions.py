@@ -14,6 +14,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from engage_ops.ops.dense import product
+from engage_ops.ops.sparse import Pattern, SparseMatrix
+
+from ..precision import true_float32
 from .graph import Graph
 
 WIDTH, LARGE_WIDTH, LARGE_GRAPH = 256, 128, 100_000
@@ -84,14 +88,17 @@ def _spectral(adjacency: sp.csr_array, width: int) -> Tensor:
     degrees = adjacency.sum(1)
     # Without the added degree, small components and dangling trees would take the leading eigenvectors.
     scale = sp.diags_array((degrees + (degrees.mean() / 3 or 1)) ** -0.5)
-    lazy = (sp.eye_array(len(degrees)) + scale @ adjacency @ scale).astype(np.float32).tocsr()
-    x = np.random.default_rng(0).standard_normal((len(degrees), width), np.float32)
-    for _ in range(ROUNDS):
-        for _ in range(STEPS):
-            x = lazy @ x
-        values, directions = np.linalg.eigh((x.T @ x).astype(np.float64))
-        x = x @ (directions * values.clip(1e-7 * values[-1]) ** -0.5 @ directions.T).astype(np.float32)
-    return F.normalize(torch.from_numpy(x)).half()
+    lazy = (sp.eye_array(len(degrees)) + scale @ adjacency @ scale).astype(np.float32).tocoo()
+    rows, columns, weights = map(torch.from_numpy, (lazy.row, lazy.col, lazy.data))
+    matrix = SparseMatrix(Pattern(rows, columns, lazy.shape), weights[None]).presorted(transposed_too=False)
+    x = torch.from_numpy(np.random.default_rng(0).standard_normal((len(degrees), width), np.float32))
+    with true_float32(x.device):
+        for _ in range(ROUNDS):
+            for _ in range(STEPS):
+                x = matrix.multiply(x[None])[0]
+            values, directions = torch.linalg.eigh(product(x.T, x).double())
+            x = product(x, (directions * values.clamp(1e-7 * values[-1]).rsqrt() @ directions.T).float())
+    return F.normalize(x).half()
 
 
 def _is_same_graph(
