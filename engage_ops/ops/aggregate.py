@@ -8,7 +8,7 @@ from torch import Tensor
 
 from engage_ops.ops.checks import FLOATS, at_least_float32, check_beside, dtype_name
 from engage_ops.ops.registration import public_op
-from engage_ops.ops.sparse import Compressed, Pattern, SparseMatrix, gcn_matrix
+from engage_ops.ops.sparse import Compressed, Pattern, SparseMatrix, as_values, gcn_matrix
 
 NORMS = ("sum", "mean", "gcn")
 
@@ -64,7 +64,7 @@ def aggregate(
         matrix = gcn_matrix(pattern, kept, weight, rows)
         out = matrix @ rows if weight is None else _spelled_out(matrix, rows)
     else:
-        marks = None if kept is None else kept.to(rows.dtype)
+        marks = None if kept is None else as_values(kept, rows.dtype)
         values = marks if weight is None else weight[None] if marks is None else marks * weight
         out = SparseMatrix(pattern, values) @ rows
         if norm == "mean":
@@ -85,7 +85,8 @@ def _as_pattern(adjacency: Sequence[Tensor]) -> Pattern:
     if len(adjacency) != len(Adjacency._fields):
         raise RuntimeError("adjacency must be the result of engage_ops.adjacency(edge_index, num_nodes)")
     edge_index, nodes = adjacency[0], adjacency[1].size(0) - 1
-    pattern = Pattern(edge_index[1], edge_index[0], (nodes, nodes))
+    sources, targets = edge_index.unbind()
+    pattern = Pattern(targets, sources, (nodes, nodes))
     pattern.compressed, pattern.transposed.compressed = (
         Compressed(*adjacency[1:4]),
         Compressed(*adjacency[4:]),

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from engage_ops.ops import native
-from engage_ops.ops.derivatives import quick_apply
+from engage_ops.ops.derivatives import may_be_differentiated, quick_apply
 from engage_ops.ops.registration import fake, python_kernel
 
 
@@ -63,8 +63,9 @@ class Pattern:
         if not values.is_cpu:
             return values.index_select(1, order)
         # Along any dimension but the first, the CPU's index_select is many times slower.
-        views = [view.index_select(0, order) for view in values]
-        return views[0][None] if len(views) == 1 else torch.stack(views)
+        if values.size(0) == 1:
+            return values.flatten().index_select(0, order).unsqueeze(0)
+        return values.gather(1, order.expand_as(values))
 
 
 class SparseMatrix(NamedTuple):
@@ -118,7 +119,9 @@ class SparseMatrix(NamedTuple):
 
     def product(self, x: Tensor, rows: Tensor | None = None) -> Tensor:
         """Only those distinct ``rows`` of ``self @ x``."""
-        return _product(x, self.values, self, rows)
+        if may_be_differentiated(x) or (self.values is not None and may_be_differentiated(self.values)):
+            return _product(x, self.values, self, rows)
+        return self.multiply(x, rows)
 
     def __matmul__(self, x: Tensor) -> Tensor:
         return self.product(x)
@@ -131,13 +134,18 @@ class SparseMatrix(NamedTuple):
         return dense.index_put(entries, self.values.T, accumulate=True).permute(2, 0, 1)
 
 
+def as_values(marks: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
+    """1 for True and 0 for False. The CPU converts bytes four times as fast as truth values."""
+    return (marks.view(torch.uint8) if marks.is_cpu else marks).to(dtype)
+
+
 def gcn_matrix(pattern: Pattern, kept: Tensor | None, weight: Tensor | None, like: Tensor) -> SparseMatrix:
     """PyG's ``gcn_norm`` of the edges that ``kept`` (``[views, entries]``) marks, in ``like``'s dtype.
 
     Each node gets one self-loop: the last of its own if it has any, and otherwise one of weight 1.
     """
     nodes, is_loop = pattern.shape[0], pattern.is_loop
-    values = (~is_loop[None] if kept is None else kept & ~is_loop).to(like.dtype)
+    values = as_values(~is_loop[None] if kept is None else kept & ~is_loop, like.dtype)
     diagonal = ones = like.new_ones(1, nodes)
     if weight is not None:
         values, places = values * weight, torch.arange(1, weight.size(0) + 1, device=weight.device)

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch_geometric.nn import GATConv
 
 from engage_ops.ops.attention import attend
-from engage_ops.ops.sparse import SparseMatrix
+from engage_ops.ops.sparse import SparseMatrix, as_values
 
 from ..config.settings import Settings
 from ..data.graph import Edges, Graph, InputRows
@@ -29,7 +29,7 @@ class GAT(Stack):
     def _edges(self, graph: Graph, kept: Tensor | None) -> Edges:
         """GATConv replaces the graph's own loops by one for each node."""
         counted = ~graph.adjacency.is_loop[None] if kept is None else kept & ~graph.adjacency.is_loop
-        return Edges(SparseMatrix(graph.adjacency, counted.float(), graph.x.new_ones(1, graph.num_nodes)))
+        return Edges(SparseMatrix(graph.adjacency, as_values(counted), graph.x.new_ones(1, graph.num_nodes)))
 
     def _convolve(self, conv: GATConv, x: InputRows, matrix: SparseMatrix, rows: Tensor | None) -> Tensor:
         weight, ends = conv.lin.weight, torch.stack([conv.att_src, conv.att_dst], dim=3)

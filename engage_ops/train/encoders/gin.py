@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.nn import GINConv
 
-from engage_ops.ops.sparse import SparseMatrix
+from engage_ops.ops.sparse import SparseMatrix, as_values
 
 from ..config.settings import Settings
 from ..data.graph import Edges, Graph, InputRows
@@ -27,7 +27,7 @@ class GIN(Stack):
         super().__init__(convs, after, settings)
 
     def _edges(self, graph: Graph, kept: Tensor | None) -> Edges:
-        values = None if kept is None else kept.float()
+        values = None if kept is None else as_values(kept)
         return Edges(SparseMatrix(graph.adjacency, values, graph.x.new_ones(1, graph.num_nodes)))
 
     def _run(
