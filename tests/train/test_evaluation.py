@@ -13,6 +13,8 @@ from sklearn.svm import SVC
 
 from engage_ops.train import Trainer, evaluate, load_dataset, tuned_settings
 from engage_ops.train.evaluation import protocols as evaluation
+from engage_ops.train.evaluation.scoring import Scorer
+from engage_ops.train.evaluation.splits import Split
 
 
 def blobs(count, spread):
@@ -83,6 +85,19 @@ def test_nodes_whose_signal_is_faint_beside_their_other_variation():
     labels = (torch.rand(2000) < 0.3).long()
     z = torch.cat([torch.randn(2000, 8), 0.05 * labels[:, None]], dim=1)
     assert evaluate(z, labels, "node").test > 90
+
+
+@pytest.mark.parametrize(("rows", "folds"), [(4_000, 5), (10_000, 2), (20_000, 1)])
+def test_a_large_training_part_chooses_c_on_fewer_folds(rows, folds):
+    y, held = np.arange(rows) % 2.0, []
+
+    class Knowing:
+        def predict(self, train, known, asked, penalties):
+            held.append(len(asked))
+            return [y[asked]]
+
+    _, validation = Scorer(Knowing(), [1], "classes", 5, 0)(y, Split(np.arange(rows), None, np.arange(0)))
+    assert held == [rows // 5] * folds and validation == 1
 
 
 def test_many_graphs_equal_the_plain_least_squares_svm(monkeypatch):

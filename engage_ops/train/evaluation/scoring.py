@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
@@ -10,6 +11,9 @@ from sklearn.model_selection import KFold, StratifiedKFold
 
 from .probes import Probe
 from .splits import Split
+
+# This many held-out rows are enough to choose C, so a large training part does without its other folds.
+ENOUGH_HELD_OUT = 4_000
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,7 @@ class Scorer:
     def _cross_validate(self, y: np.ndarray, rows: np.ndarray) -> np.ndarray:
         kind = KFold if self.task == "regression" else StratifiedKFold
         folds = kind(self.inner_folds, shuffle=True, random_state=self.seed).split(rows, y[rows])
+        folds = islice(folds, math.ceil(ENOUGH_HELD_OUT * self.inner_folds / len(rows)))
         figures = [
             [self.measure(y[held], p) for p in self.probe.predict(train, y[train], held, self.penalties)]
             for train, held in ((rows[train], rows[held]) for train, held in folds)
