@@ -24,7 +24,6 @@ CHOSEN = [
     ("knn", "4000x128"),
     ("info_nce", "4000x128"),
     (WHOLE_RUN, "100-graphs"),
-    (WHOLE_RUN, "100-nodes"),
 ]
 
 
