@@ -9,14 +9,11 @@ import numpy as np
 
 from engage_ops.paper.cells import Cell
 from engage_ops.paper.published import NODE_SETS
-from engage_ops.paper.tables import cell_for, released
+from engage_ops.paper.tables import CONTROLS, cell_for, released
 from engage_ops.train.runs.storage import atomic_file
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-
-CONTROLS = ("random", "shuffled", "untrained")
 
 
 def sweep_cells(datasets: Sequence[str], objective: str, lambdas: Sequence[float]) -> list[Cell]:

@@ -43,10 +43,15 @@ TUNED: dict[str, Values] = {
     **{f"Cora {objective}": dict(epochs=100) for objective in ("jse", "bgrl", "cca-ssg", "lagraph")},
     "Cora gat": dict(heads=4, activation="elu", head_width=64, epochs=100),
     "CiteSeer": dict(epochs=50, temperature=0.9, weight_decay=1e-3, edge_drop=0.5, feature_drop=0.6),
+    "CiteSeer gcn": dict(widths=(1024,), epochs=30, warmup=0),
     "CiteSeer gat": dict(widths=(512,)),
     "CiteSeer simsiam": dict(epochs=30, lr=3e-3),
     "Photo": _AMAZON,
+    "Photo gcn": dict(epochs=300, temperature=0.3, lambda_f=-0.5),
+    "Photo gat": dict(epochs=50),
     "Computers": _AMAZON,
+    "Computers gcn": dict(epochs=600),
+    **{f"{name} simsiam": dict(epochs=100, lr=1e-4, lambda_f=-2) for name in ("Photo", "Computers")},
     "PROTEINS": dict(
         widths=(64,) * 3, readout="mean-size", lr=1e-2, epochs=15, warmup=0, lambda_e=-2, lambda_f=3
     ),
