@@ -193,7 +193,7 @@ def test_compare_without_data_tabulates_methods(paper_command, out):
 
 def test_sweep_runs_each_pair_and_draws_them(paper_command, out):
     assert paper_command("sweep", "--datasets", "PTC_MR", "--lambdas", "-1", "2", "--seeds", "1") == 0
-    stored = [json.loads(file.read_text())["settings"] for file in out.glob("PTC_MR/*-e*.json")]
+    stored = [json.loads(file.read_text())["settings"] for file in out.glob("PTC_MR/*-sam-e*.json")]
     assert sorted((s["lambda_e"], s["lambda_f"]) for s in stored) == [(-1, -1), (-1, 2), (2, -1), (2, 2)]
     assert (out / "sweep-simclr.png").read_bytes().startswith(b"\x89PNG")
 

@@ -86,7 +86,8 @@ def test_few_labels_are_all_that_the_classifier_sees(few, split, level, monkeypa
     assert result.test > 45 and result.validation > 45
     assert len({tuple(train) for train, *_ in seen}) == 10
     for train, y, asked, penalties in seen:
-        assert np.bincount(y.astype(int)).tolist() == [few] * 3 and len(penalties) == 1
+        assert np.bincount(y.astype(int)).tolist() == [few] * 3
+        assert penalties == [16 if level == "node" else 10]
         assert not set(train) & set(asked) and (split is None or train.max() < 80)
 
 
