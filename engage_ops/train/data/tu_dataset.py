@@ -42,7 +42,7 @@ class CheckedTUDataset(TUDataset):
         graph_of = torch.from_numpy(tables["graph_indicator"][:, 0] - 1)
         edges = torch.from_numpy(tables.pop("A").T).sub_(1)
         loops = int((edges[0] == edges[1]).sum())
-        edges, edge_attr = _distinct(edges, edge_attr, len(graph_of))
+        edges, edge_attr = coalesce(*remove_self_loops(edges, edge_attr), len(graph_of), reduce="mean")
         if not like_version_1:
             edges, edge_attr = _undirected(edges, edge_attr, len(graph_of))
 
@@ -112,16 +112,6 @@ class CheckedTUDataset(TUDataset):
         if loops:
             phrases.append(f"{loops:,} self-loop(s) left out")
         return "; ".join(phrases)
-
-
-def _distinct(edges: Tensor, edge_attr: Tensor | None, num_nodes: int) -> tuple[Tensor, Tensor | None]:
-    """Sorted, without loops, and each once."""
-    if edge_attr is not None:
-        return coalesce(*remove_self_loops(edges, edge_attr), num_nodes, reduce="mean")
-    # With no order to keep, NumPy sorts ten times as fast.
-    sources, targets = edges.numpy()
-    keys = np.sort((sources * num_nodes + targets)[sources != targets])
-    return torch.from_numpy(np.stack(np.divmod(keys[np.diff(keys, prepend=-1) != 0], num_nodes))), None
 
 
 def _undirected(edges: Tensor, edge_attr: Tensor | None, num_nodes: int) -> tuple[Tensor, Tensor | None]:
