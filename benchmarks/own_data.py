@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from benchmarks import markdown, results
+from engage_ops.train.evaluation.accuracy import METRICS, is_error
 
 TOX21 = (
     "NR-AR NR-AR-LBD NR-AhR NR-Aromatase NR-ER NR-ER-LBD NR-PPAR-gamma SR-ARE SR-ATAD5 SR-HSE SR-MMP SR-p53"
@@ -78,7 +79,7 @@ def forest(x: torch.Tensor, data: Any, seed: int) -> tuple[float, float]:
             return [model.fit(sparse[train], y).predict(sparse[rows])]
 
     sparse, split = csr_matrix(x.numpy()), scaffold_split(scaffolds(data.smiles))
-    scorer = Scorer(Forest(), [0], data.task, 0, seed)
+    scorer = Scorer(Forest(), [1], data.task, 0, seed)
     columns = data.y.reshape(len(x), -1).double().numpy().T
     figures = np.mean([scorer(y, split.among(~np.isnan(y))) for y in columns], axis=0)
     return tuple((figures * (1 if data.task == "regression" else 100)).tolist())
@@ -116,7 +117,6 @@ def contenders(name: str, data: Any, device: torch.device, pretrained: Callable[
 
 def main() -> None:
     from engage_ops.train import Trainer
-    from engage_ops.train.evaluation.accuracy import METRICS
 
     parser = results.parser("benchmarks.own_data", __doc__)
     parser.add_argument("--root", type=Path, required=True, help="holds facebook/, twitch-pt/ and molecules/")
@@ -152,7 +152,7 @@ def table(stored: results.Stored) -> str:
         rows = {contender: cases[name, contender] for contender in columns if (name, contender) in cases}
         if rows:
             metric = next(iter(rows.values()))["metric"]
-            digits, pick = (3, min) if metric == "RMSE" else (1, max)
+            digits, pick = (3, min) if is_error(metric) else (1, max)
             means = {
                 contender: round(statistics.fmean(row["test"]), digits) for contender, row in rows.items()
             }

@@ -100,6 +100,17 @@ def test_a_large_training_part_chooses_c_on_fewer_folds(rows, folds):
     assert held == [rows // 5] * folds and validation == 1
 
 
+def test_without_a_validation_figure_nodes_get_the_c_of_few_labels():
+    y, penalties = np.arange(8) % 2.0, evaluation.PENALTIES["node"]
+
+    class RightAt16:
+        def predict(self, train, known, asked, penalties):
+            return [y[asked] if c == 16 else 1 - y[asked] for c in penalties]
+
+    split = Split(np.arange(4), np.arange(0), np.arange(4, 8))
+    assert Scorer(RightAt16(), penalties, "classes", 5, 0)(y, split)[0] == 1
+
+
 def test_many_graphs_equal_the_plain_least_squares_svm(monkeypatch):
     monkeypatch.setattr(evaluation, "LARGEST_KERNEL", 0)
     monkeypatch.setattr(evaluation, "LOW_RANK", 20)

@@ -20,12 +20,12 @@ from ..config.spelling import match_name
 from .accuracy import METRICS, Accuracy
 from .labels import UnusableLabels, read_labels
 from .probes import KernelSVM, Logistic, Probe, Ridge
-from .scoring import Scorer
+from .scoring import Scorer, usual_penalty
 from .splits import TRAIN_SHARE, VALIDATION_SHARE, Split, few_labels, given_splits, shuffled_split
 
 RANDOM_SPLITS, NODE_TRAIN_SHARE, GRAPH_FOLDS = 3, 0.1, 10
 INNER_FOLDS = {"node": 5, "graph": 3}
-FEW_LABEL_DRAWS, FEW_LABEL_PENALTY = 10, 10  # of the values of C, the nearest is taken
+FEW_LABEL_DRAWS = 10
 # The values of C that are tried. "ridge" serves ROC-AUC and regression at either level.
 PENALTIES = {
     "node": (1, 4, 16, 64, 256, 1024),
@@ -84,7 +84,7 @@ def evaluate(
     ]
     probe, penalties = _probe(x, level, task, seed)
     if few:  # choosing C would take more labels than there are
-        penalties = [min(penalties, key=lambda c: abs(np.log(c / FEW_LABEL_PENALTY)))]
+        penalties = [usual_penalty(penalties)]
     figures = _run(Scorer(probe, penalties, task, INNER_FOLDS[level], seed), jobs)
     if np.isnan(figures[0 if test else 1]):
         raise UnusableLabels(

@@ -16,6 +16,11 @@ from .splits import Split
 ENOUGH_HELD_OUT = 4_000
 
 
+def usual_penalty(penalties: Sequence[float]) -> float:
+    """The C nearest to 10, for where the labels cannot choose one."""
+    return min(penalties, key=lambda c: abs(math.log(c / 10)))
+
+
 @dataclass(frozen=True)
 class Scorer:
     probe: Probe
@@ -73,5 +78,5 @@ class Scorer:
 
     def _best(self, figures: np.ndarray) -> int:
         if np.isnan(figures).all():
-            return len(figures) // 2
+            return self.penalties.index(usual_penalty(self.penalties))
         return int(figures.argmin() if self.task == "regression" else figures.argmax())
