@@ -1,11 +1,7 @@
 """Times operators and the trainer on the CPU, alone and beside a process that keeps one core busy."""
 
 import os
-import subprocess
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
-from functools import partial
+from contextlib import nullcontext
 from pathlib import Path
 
 import torch
@@ -13,7 +9,6 @@ import torch
 from benchmarks import compare, datasets, fit, inputs, markdown, measure, results
 from benchmarks.cases import CASES
 from benchmarks.compare import COMPILED, EAGER, OURS
-from engage_ops.train import Trainer
 
 CPU = torch.device("cpu")
 WHOLE_RUN = "fit"
@@ -27,22 +22,9 @@ CHOSEN = [
 ]
 
 
-@contextmanager
-def busy_core() -> Iterator[None]:
-    """In a session of its own, as from another terminal: Linux shares the cores out by session."""
-    spin = f"import os\nwhile os.getppid() == {os.getpid()}: pass"
-    with subprocess.Popen([sys.executable, "-c", spin], start_new_session=True) as process:
-        try:
-            yield
-        finally:
-            process.kill()
-
-
 def contenders(op: str, name: str, root: Path | None) -> dict[str, measure.Call]:
     if op == WHOLE_RUN:
-        _, graphs = datasets.load(name, root)
-        settings = Trainer(graphs, device=CPU).settings
-        return {OURS: partial(fit.ours, graphs, CPU), EAGER: partial(fit.plain, graphs, settings, CPU, False)}
+        return fit.contenders(datasets.load(name, root)[1], CPU, [EAGER])
     calls = CASES[op](inputs.load(name, root, CPU)).calls
     return {who: call for who, call in calls.items() if COMPILED not in who}
 
@@ -54,7 +36,7 @@ def main() -> None:
     def run(chosen: tuple[str, str]) -> None:
         calls = contenders(*chosen, options.root)
         for busy in (False, True):
-            with busy_core() if busy else nullcontext():
+            with measure.busy_core() if busy else nullcontext():
                 times = measure.seconds_per_call(calls, CPU, enough=options.seconds)
             case = {"op": chosen[0], "input": chosen[1], "policy": policy, "busy": busy}
             rows = [case | {"contender": who, "seconds": seconds} for who, seconds in times.items()]

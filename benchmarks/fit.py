@@ -23,6 +23,12 @@ def plain(graphs: Sequence[Data], settings: Settings, device: torch.device, comp
     return PlainTrainer(graphs, settings, device, compiled).fit().embed()
 
 
+def contenders(graphs: Sequence[Data], device: torch.device, peers: Sequence[str]) -> dict[str, measure.Call]:
+    settings = Trainer(graphs, device=device).settings
+    others = {peer: partial(plain, graphs, settings, device, peer == COMPILED) for peer in peers}
+    return {OURS: partial(ours, graphs, device), **others}
+
+
 def main() -> None:
     parser = race.parser("benchmarks.fit", __doc__, datasets.NAMES)
     parser.add_argument("--memory", action="store_true", help="peak memory too, which takes one more run")
@@ -32,10 +38,7 @@ def main() -> None:
 
     def run(name: str) -> None:
         label, graphs = datasets.load(name, options.root, options.first)
-        settings = Trainer(graphs, device=device).settings
-        runs = {OURS: partial(ours, graphs, device)}
-        runs |= {peer: partial(plain, graphs, settings, device, peer == COMPILED) for peer in options.peers}
-        timed = race.race(runs, options, options.memory, warm_up=0)
+        timed = race.race(contenders(graphs, device, options.peers), options, options.memory, warm_up=0)
         rows = [{"mode": "the defaults", "input": label, **row} for row in timed]
         print(f"{label}: {compare.summary(rows)}", flush=True)
         results.store("fit", rows, ["mode", "input"], device, options.out)

@@ -3,8 +3,11 @@
 import os
 import platform
 import statistics
+import subprocess
+import sys
 import time
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -78,6 +81,17 @@ def replayed(call: Call) -> Call:
     with torch.cuda.graph(graph):
         call()
     return graph.replay
+
+
+@contextmanager
+def busy_core() -> Iterator[None]:
+    """In a session of its own, as from another terminal: Linux shares the cores out by session."""
+    spin = f"import os\nwhile os.getppid() == {os.getpid()}: pass"
+    with subprocess.Popen([sys.executable, "-c", spin], start_new_session=True) as process:
+        try:
+            yield
+        finally:
+            process.kill()
 
 
 def copy_bandwidth(device: torch.device) -> float:

@@ -11,7 +11,7 @@ from torch_geometric.utils import scatter
 from benchmarks import explain_data, markdown, results
 from engage_ops.train import Encoder, StepBatch, Trainer, View, evaluate, load_dataset
 from engage_ops.train.objectives.simclr import SimCLR
-from engage_ops.train.runs.figures import clearly_above, mean_and_spread
+from engage_ops.train.runs.figures import bold_if_above, mean_and_spread
 
 ORACLE, CONTROLS = "the oracle", ("as much at random", "nothing", "untrained")
 
@@ -118,10 +118,8 @@ def main() -> None:
     options = parser.parse_args()
     for seed in options.seeds:
         for name, make in CASES.items():
-            case, found = (
-                {"input": name, "seed": seed},
-                accuracies(*make(options.root, seed), seed, options.device),
-            )
+            case = {"input": name, "seed": seed}
+            found = accuracies(*make(options.root, seed), seed, options.device)
             print(case, found, flush=True)
             rows = [case | {"protected": what, "accuracy": accuracy} for what, accuracy in found.items()]
             results.store("oracle", rows, list(case), options.device, options.out)
@@ -134,8 +132,7 @@ def table(stored: results.Stored) -> str:
         oracle, *controls = (
             [row["accuracy"] for row in own if row["protected"] == what] for what in (ORACLE, *CONTROLS)
         )
-        mark = "**" if all(clearly_above(oracle, control) for control in controls) else ""
-        rows.append([name, f"{mark}{mean_and_spread(oracle)}{mark}", *map(mean_and_spread, controls)])
+        rows.append([name, bold_if_above(oracle, controls), *map(mean_and_spread, controls)])
     seeds = len({row["seed"] for row in found.rows})
     return (
         f"{found.caption}, {seeds} seeds:\n\n{markdown.table(['both views keep', ORACLE, *CONTROLS], rows)}"

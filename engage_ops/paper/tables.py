@@ -5,7 +5,7 @@ from pathlib import Path
 
 from engage_ops.paper.cells import Cell
 from engage_ops.paper.published import ACCURACY, DATASETS, GRAPH_SETS, NODE_SETS
-from engage_ops.train.runs.figures import clearly_above, markdown, mean_and_spread
+from engage_ops.train.runs.figures import bold_if_above, markdown, mean_and_spread
 from engage_ops.train.runs.record import releases
 
 OBJECTIVES = {"simclr": "SimCLR", "simsiam": "SimSiam"}
@@ -77,8 +77,6 @@ def released(cells: Iterable[Cell], folder: Path) -> str:
 
 
 def _figure(runs: dict[str, list[float]], guide: str, paper: float | None) -> str:
-    own = runs[guide]
-    text = mean_and_spread(own)
-    if guide not in CONTROLS and all(clearly_above(own, runs[control]) for control in CONTROLS):
-        text = f"**{text}**"
+    own, controls = runs[guide], [runs[control] for control in CONTROLS]
+    text = mean_and_spread(own) if guide in CONTROLS else bold_if_above(own, controls)
     return text if paper is None else f"{text} ({paper:.1f})"

@@ -13,7 +13,7 @@ from torch_geometric.data import Data
 from torch_geometric.loader import DataLoader
 
 import engage_ops
-from benchmarks.busy import busy_core
+from benchmarks.measure import busy_core
 from engage_ops import reference
 from engage_ops.reference import philox
 

@@ -1,7 +1,7 @@
 """Figures over seeds, as tables show and compare them."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 NOT_RUN = "not run"
 LEAST_SEEDS = 3  # for a difference to count
@@ -21,3 +21,9 @@ def clearly_above(first: Sequence[float], second: Sequence[float]) -> bool:
     if len(gains) < LEAST_SEEDS:
         return False
     return statistics.fmean(gains) > 2 * statistics.stdev(gains) / len(gains) ** 0.5
+
+
+def bold_if_above(values: Sequence[float], controls: Iterable[Sequence[float]]) -> str:
+    """The mean and spread, in bold if they are clearly above every control."""
+    text = mean_and_spread(values)
+    return f"**{text}**" if all(clearly_above(values, control) for control in controls) else text
